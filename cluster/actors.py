@@ -1,0 +1,124 @@
+"""The Ray transport: actors that hold shards and send batches straight to one another."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from ..graphs.errors import BeliefMeshError, ClusterError
+from ..protocols.shard import Batch
+from ..runtime import wire
+from ..runtime.threads import Address, ThreadTransport
+from ..runtime.transport import Answer, Recipe, Task
+from .placement import Reservation
+
+# A worker that answers nothing for this long counts as lost. A busy one still answers, since
+# kernels release the GIL.
+SILENCE_SECONDS = 60.0
+_POLL_SECONDS = 1.0
+
+
+class Worker:
+    """One actor: a thread for each of its shards, and one more that takes deliveries."""
+
+    def open(self, recipes: Sequence[Recipe], number: int, workers: list[Any]) -> None:
+        def courier(address: Address, batch: Batch) -> None:
+            workers[address[1] // len(recipes)].deliver.remote(address, wire.pack(batch))
+
+        self._threads = ThreadTransport(recipes, number * len(recipes), courier)
+
+    def run(self, tasks: Sequence[Task[Answer]]) -> list[Answer]:
+        return self._threads.run(tasks)
+
+    @ray.method(concurrency_group="post")  # type: ignore[untyped-decorator]
+    def deliver(self, address: Address, packed: bytes) -> None:
+        self._threads.post(address, wire.unpack(packed))
+
+    @ray.method(concurrency_group="post")  # type: ignore[untyped-decorator]
+    def ping(self) -> None:
+        pass
+
+
+class RayTransport:
+    """A `Transport` that deals its shards out, in order, to `workers` actors."""
+
+    def __init__(self, workers: int, recipes: Sequence[Recipe]) -> None:
+        self._each = len(recipes) // workers
+        self._session = _session()
+        self._reservation = Reservation(workers, self._each)
+        self.actors: list[Any] = []
+        try:
+            actor = ray.remote(concurrency_groups={"post": 1})(Worker)
+            for number in range(workers):
+                self.actors.append(actor.options(**self._reservation.actor_options(number)).remote())
+            self._gather(
+                [
+                    worker.open.remote(self._share(recipes, number), number, self.actors)
+                    for number, worker in enumerate(self.actors)
+                ]
+            )
+        except BaseException:
+            self.close()
+            raise
+
+    def run(self, tasks: Sequence[Task[Answer]]) -> list[Answer]:
+        if _session() != self._session:
+            raise ClusterError("the Ray that held the workers has been shut down")
+        calls = [actor.run.remote(self._share(tasks, n)) for n, actor in enumerate(self.actors)]
+        return [answer for answers in self._gather(calls) for answer in answers]
+
+    def close(self) -> None:
+        # Any call to a Ray that is gone would start another, with Ray's own defaults.
+        if _session() == self._session:
+            for actor in self.actors:
+                ray.kill(actor)
+            self._reservation.release()
+        self.actors = []
+
+    def _share(self, items: Sequence[Any], worker: int) -> Sequence[Any]:
+        return items[worker * self._each : (worker + 1) * self._each]
+
+    def _gather(self, calls: list[Any]) -> list[Any]:
+        """Wait for one call on each worker, but fail as soon as any worker fails or falls silent.
+
+        The others may be waiting for a batch from the one that failed, and would wait for ever.
+        """
+        pending = {call: worker for worker, call in enumerate(calls)}
+        answers: dict[int, Any] = {}
+        pings: dict[int, tuple[Any, float]] = {}
+        while pending:
+            ready, _ = ray.wait(list(pending), timeout=_POLL_SECONDS)
+            for call in ready:
+                worker = pending.pop(call)
+                answers[worker] = _answer(call, worker)
+            if not ready:
+                self._check_alive(pings)
+        return [answers[worker] for worker in range(len(calls))]
+
+    def _check_alive(self, pings: dict[int, tuple[Any, float]]) -> None:
+        for worker, actor in enumerate(self.actors):
+            if worker not in pings:
+                pings[worker] = actor.ping.remote(), time.monotonic()
+            elif ray.wait([pings[worker][0]], timeout=0)[0]:
+                _answer(pings.pop(worker)[0], worker)
+            elif time.monotonic() - pings[worker][1] > SILENCE_SECONDS:
+                raise ClusterError(f"worker {worker} has not answered for {SILENCE_SECONDS:g} s")
+
+
+def _session() -> tuple[str, str] | None:
+    if not ray.is_initialized():
+        return None
+    context = ray.get_runtime_context()
+    return context.gcs_address, context.get_job_id()
+
+
+def _answer(call: Any, worker: int) -> Any:
+    try:
+        return ray.get(call)
+    except RayError as error:
+        cause = error.cause if isinstance(error, RayTaskError) else error
+        if isinstance(cause, BeliefMeshError):
+            raise cause from None
+        raise ClusterError(f"worker {worker} failed: {type(cause).__name__}: {cause}") from error

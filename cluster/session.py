@@ -1,0 +1,166 @@
+"""Finding a Ray to run on: the user's if there is one, else a private one that we own."""
+
+import atexit
+import logging
+import os
+import secrets
+import socket
+import tempfile
+import threading
+from contextlib import ExitStack, suppress
+from typing import Any
+from unittest import mock
+
+import psutil
+import ray
+from ray._private import ray_constants
+from ray._private.node import Node
+from ray._private.utils import read_ray_address
+from ray._raylet import AuthenticationTokenLoader, Config
+
+from ..graphs.errors import ClusterError
+from ..runtime import machine
+
+# Ray's defaults would listen on the network, report usage, and re-run `uv run` in every worker.
+_PRIVATE_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_AUTH_MODE": "token",
+}
+_QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+_CONNECT_SECONDS = 5
+
+_lock = threading.RLock()
+_undo = ExitStack()  # whatever we started or changed
+_private = False
+_joined: str | None = None
+
+
+def find(address: str | None) -> bool:
+    """Connect to the user's Ray if there is one, and say whether there is."""
+    with _lock:
+        if ray.is_initialized():
+            current = ray.get_runtime_context().gcs_address
+            if address not in (None, "auto", current, _joined):
+                raise ClusterError(f"cannot join {address}: this process is on the Ray at {current}")
+            return not _private
+        shutdown()  # the user may have called ray.shutdown() on ours
+        address = address or os.environ.get("RAY_ADDRESS") or _started_here()
+        if address in (None, "local"):
+            return False
+        _join(str(address))
+        return True
+
+
+def start_private() -> None:
+    """Start a Ray on loopback with a token of its own, unless one is running."""
+    global _private
+
+    with _lock, ExitStack() as stack:
+        if ray.is_initialized():
+            return
+        stack.callback(_reload_settings)
+        token = {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        _set_environment(stack, _PRIVATE_ENVIRONMENT | token)
+        # Ray read these when it was imported.
+        for name in "ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV":
+            stack.enter_context(mock.patch.object(ray_constants, name, False))
+        _reload_settings()
+        # Ray's sockets live here, and their paths may not pass about 100 bytes.
+        short = "/tmp" if len(tempfile.gettempdir()) > 20 else None
+        folder = tempfile.TemporaryDirectory(prefix="bm-", dir=short, ignore_cleanup_errors=True)
+        stack.enter_context(folder)
+        stack.callback(_stop, folder.name)
+        # Even with the dashboard off, its process would ask cloud metadata servers where it is.
+        with mock.patch.object(Node, "start_api_server"):
+            _init(
+                "start Ray",
+                address="local",
+                include_dashboard=False,
+                num_cpus=machine.cores(),
+                num_gpus=0,
+                resources={"TPU": 0},  # or Ray may ask a metadata server about them
+                object_store_memory=_store_bytes(),
+                _temp_dir=folder.name,
+            )
+        _undo.push(stack.pop_all())
+        _private = True
+
+
+def shutdown() -> None:
+    """Stop the private Ray, or leave a cluster that we joined. A user's own is left alone."""
+    global _private, _joined
+    with _lock:
+        _private, _joined = False, None
+        _undo.close()
+
+
+def _join(address: str) -> None:
+    global _joined
+    # Ray would retry a wrong address for many minutes.
+    if address != "auto" and not _answers(address):
+        raise ClusterError(f"no Ray answers at {address}; the form is HOST:PORT")
+    _init(f"join the Ray at {address}", address=address)
+    _undo.callback(ray.shutdown)
+    _joined = address
+
+
+def _init(purpose: str, **arguments: Any) -> None:
+    try:
+        ray.init(**arguments, **_QUIET)
+    except Exception as error:
+        raise ClusterError(f"could not {purpose}: {error}") from error
+    atexit.unregister(shutdown)
+    atexit.register(shutdown)  # after Ray's own hook, so that ours runs first
+
+
+def _started_here() -> str | None:
+    """The address that `ray start` recorded on this machine, if that Ray is still there."""
+    address: str | None = read_ray_address()
+    return address if address and _answers(address) else None
+
+
+def _answers(address: str) -> bool:
+    host, _, port = address.rpartition("://")[2].rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+    except (OSError, ValueError, OverflowError):
+        return False
+    return True
+
+
+def _set_environment(stack: ExitStack, variables: dict[str, str]) -> None:
+    for name, value in variables.items():
+        if name in os.environ:
+            stack.callback(os.environ.__setitem__, name, os.environ[name])
+        else:
+            stack.callback(os.environ.pop, name, None)
+        os.environ[name] = value
+
+
+def _reload_settings() -> None:
+    """Ray's compiled core keeps the authentication mode and token that it first saw."""
+    Config.initialize("")
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
+def _store_bytes() -> int:
+    """Ray's own share, but within /dev/shm: past that it would warn or refuse."""
+    share = 0.3 * machine.free_memory()
+    room = 0.9 * psutil.disk_usage("/dev/shm").free if os.path.isdir("/dev/shm") else 2e9
+    return int(max(min(share, room), 80e6))
+
+
+def _stop(folder: str) -> None:
+    """Stop Ray, then any of its helpers that would take a minute to notice."""
+    helpers = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if any(folder in word for word in child.cmdline()):
+                helpers += [child, *child.children(recursive=True)]
+    ray.shutdown()
+    for helper in helpers:
+        with suppress(psutil.Error):
+            helper.kill()
+    psutil.wait_procs(helpers, timeout=_CONNECT_SECONDS)

@@ -1,0 +1,1 @@
+"""Models, their file formats and their partitions. Imports nothing else of beliefmesh."""

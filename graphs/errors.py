@@ -1,0 +1,29 @@
+"""The errors that beliefmesh raises on purpose."""
+
+
+class BeliefMeshError(Exception):
+    """Base of every error below."""
+
+
+class ModelError(BeliefMeshError, ValueError):
+    """A model, or evidence for it, is malformed."""
+
+
+class OptionError(BeliefMeshError, ValueError):
+    """An option is unknown, out of range, or cannot be honoured for this model."""
+
+
+class FormatError(BeliefMeshError, ValueError):
+    """A file cannot be read or written in the format that it calls for."""
+
+
+class ImpossibleEvidence(BeliefMeshError):
+    """The evidence and the hard zeros together forbid every assignment."""
+
+
+class TooLarge(BeliefMeshError):
+    """The job needs more memory than it may use, or passes a stated limit."""
+
+
+class ClusterError(BeliefMeshError):
+    """Ray could not start, has no room for the job, or lost a worker."""

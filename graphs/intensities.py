@@ -1,0 +1,74 @@
+"""Images as the energy builders see them: [H, W, channels], from 0 for black to 255 for white."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .arrays import real_array, real_number, require_finite
+from .errors import ModelError
+
+
+def image_array(value: ArrayLike, name: str) -> NDArray[Any]:
+    """Check an image and give it a channel axis. An alpha channel is dropped."""
+    image = real_array(value, name)
+    if image.ndim not in (2, 3) or 0 in image.shape or image.shape[2:] > (4,):
+        raise ModelError(f"{name} must be [H, W] or [H, W, 1 to 4 channels], not {image.shape}")
+    require_finite(image, name)
+    image = np.atleast_3d(image)
+    return image[..., : 3 if image.shape[2] >= 3 else 1]
+
+
+def require_same_size(images: dict[str, NDArray[Any]]) -> None:
+    if len({image.shape[:2] for image in images.values()}) > 1:
+        sizes = (f"{name} is {image.shape[1]}x{image.shape[0]}" for name, image in images.items())
+        raise ModelError(f"the sizes differ (width x height): {', '.join(sizes)}")
+
+
+def white_level(*images: NDArray[Any]) -> float:
+    """The value of full brightness: that of the first usual depth that holds the images.
+
+    The type would not tell: 12-bit data comes in 16-bit files, and floats on either scale.
+    Floats may reach twice their white, as they can once noise is added.
+    """
+    if all(image.dtype == np.uint8 for image in images):
+        return 255.0
+    brightest = max(float(image.max()) for image in images)
+    floats = any(image.dtype.kind == "f" for image in images)
+    whites = (2.0**bits - 1 for bits in (1, 8, 10, 12, 14, 16))
+    return next((white for white in whites if brightest <= white * (1 + floats)), brightest)
+
+
+def intensities(image: NDArray[Any], white: float) -> NDArray[np.float32]:
+    if real_number(white, "white") <= 0:
+        raise ModelError(f"white must be above 0, not {white!r}")
+    scaled = image if white == 255 else image / (white / 255)
+    if image.dtype != np.uint8 and np.abs(scaled).max() > 1e9:
+        raise ModelError(f"the image has values far outside 0 to {white:g}")
+    return np.ascontiguousarray(scaled, np.float32)
+
+
+def squared_steps(image: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The mean over channels of the squared difference across each (vertical, horizontal) edge."""
+    vertical, horizontal = (
+        np.einsum("yxc,yxc->yx", steps, steps) / image.shape[2]
+        for steps in (np.diff(image, axis=0), np.diff(image, axis=1))
+    )
+    return vertical, horizontal
+
+
+def contrast_weights(
+    image: ArrayLike, threshold: float, factor: float, *, white: float | None = None
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Edge weights that let labels change more cheaply where the image does.
+
+    An edge weighs `factor` if its root-mean-square step is below `threshold`, and otherwise 1.
+    """
+    array = image_array(image, "image")
+    limit = real_number(threshold, "the contrast threshold", least=0) ** 2
+    weight = np.float32(real_number(factor, "the contrast factor", least=0))
+    vertical, horizontal = (
+        np.where(steps < limit, weight, np.float32(1))
+        for steps in squared_steps(intensities(array, white_level(array) if white is None else white))
+    )
+    return vertical, horizontal

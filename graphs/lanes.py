@@ -1,0 +1,291 @@
+"""Explicit SIMD vectors for compiled code.
+
+A `Lanes` value holds one number for each of several pixels, and LLVM lowers its arithmetic to
+AVX-512, AVX2 or NEON, so no kernel depends on auto-vectorisation. Plain numbers are broadcast.
+The functions and protocols here exist only inside compiled code.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.imputils import lower_builtin, lower_cast
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import models, register_model
+
+_FEATURES = config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
+
+WIDTH = 16 if "+avx512f" in _FEATURES else 8
+# Messages are computed four registers at a time, which hides the latency of a recurrence.
+WIDE = 4 * WIDTH
+
+
+class Mask(Protocol):
+    """One truth value a lane."""
+
+
+class Lanes(Protocol):
+    """`WIDTH` or `WIDE` numbers. Arithmetic is float32; int32 lanes only index and select."""
+
+    def __add__(self, other: "Operand") -> "Lanes": ...
+    def __radd__(self, other: float) -> "Lanes": ...
+    def __sub__(self, other: "Operand") -> "Lanes": ...
+    def __rsub__(self, other: float) -> "Lanes": ...
+    def __mul__(self, other: "Operand") -> "Lanes": ...
+    def __rmul__(self, other: float) -> "Lanes": ...
+    def __truediv__(self, other: "Operand") -> "Lanes": ...
+    def __rtruediv__(self, other: float) -> "Lanes": ...
+    def __abs__(self) -> "Lanes": ...
+    def __lt__(self, other: "Operand") -> Mask: ...
+    def __gt__(self, other: "Operand") -> Mask: ...
+
+
+class Vectors(Protocol):
+    """An unchecked pointer to consecutive `Lanes` in an array."""
+
+    def __getitem__(self, index: int) -> Lanes: ...
+    def __setitem__(self, index: int, value: "Operand") -> None: ...
+    def __add__(self, offset: int) -> "Vectors": ...
+
+
+Operand = Lanes | float
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"{dtype}x{width}")
+
+
+class _VectorsType(types.Type):  # type: ignore[misc]
+    def __init__(self, lanes: _LanesType) -> None:
+        self.lanes = lanes
+        super().__init__(f"{lanes}*")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
+
+
+@register_model(_VectorsType)
+class _VectorsModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vectors: _VectorsType) -> None:
+        vector = manager.lookup(vectors.lanes).get_value_type()
+        super().__init__(manager, vectors, vector.as_pointer())
+
+
+_INT = ir.IntType(32)
+_FLOATS, _WIDE_FLOATS = _LanesType(types.float32, WIDTH), _LanesType(types.float32, WIDE)
+_INTS = _LanesType(types.int32, WIDTH)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
+    order = list(order)
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT, len(order))(order))
+
+
+@lower_cast(types.Number, _LanesType)
+def _broadcast(context: Any, builder: Any, number: Any, lanes: _LanesType, value: Any) -> Any:
+    value = context.cast(builder, value, number, lanes.dtype)
+    vector = builder.insert_element(context.get_value_type(lanes)(None), value, _INT(0))
+    return _shuffle(builder, vector, vector, [0] * lanes.width)
+
+
+def _primitive(
+    typing: Callable[..., Any], emit: Callable[..., Any], function: Any = None, first: Any = types.Any
+) -> Any:
+    """Define a new operation, or extend the operator `function` to a `first` operand of ours.
+
+    `typing(*argument_types)` gives the signature, or None if it does not apply. Numba casts the
+    arguments to it, and `emit(builder, *values)` writes the LLVM code.
+    """
+
+    def compiled_only(*_: Any) -> Any:
+        raise TypeError("lanes exist only in compiled code")
+
+    function = function or compiled_only
+
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def generic(self, args: tuple[Any, ...], _: Any) -> Any:
+            return typing(*args)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        values = [
+            context.make_array(kind)(context, builder, value)
+            if isinstance(kind, types.Array)
+            else value
+            for kind, value in zip(signature.args, values, strict=True)
+        ]
+        emitted = emit(builder, *values)
+        return context.get_dummy_value() if signature.return_type == types.none else emitted
+
+    infer_global(function, types.Function(Template))
+    lower_builtin(function, first, types.VarArg(types.Any))(lower)
+    return function
+
+
+def _lanes_among(args: tuple[Any, ...]) -> Any:
+    return next((arg for arg in args if isinstance(arg, _LanesType)), None)
+
+
+def _alike(*args: Any) -> Any:
+    lanes = _lanes_among(args)
+    return lanes and lanes(*[lanes] * len(args))
+
+
+def _comparing(*args: Any) -> Any:
+    lanes = _lanes_among(args)
+    return lanes and _LanesType(types.boolean, lanes.width)(lanes, lanes)
+
+
+def _on_pointer(typing: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda first, *rest: typing(first) if isinstance(first, _VectorsType) else None
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *values: Any) -> Any:
+        vector = values[0].type
+        kind = ir.FunctionType(vector, [vector] * len(values))
+        full_name = f"llvm.{name}.v{vector.count}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), values)
+
+    return emit
+
+
+# Arithmetic
+
+for _operator, _emit in {
+    operator.add: ir.IRBuilder.fadd,
+    operator.sub: ir.IRBuilder.fsub,
+    operator.mul: ir.IRBuilder.fmul,
+    operator.truediv: ir.IRBuilder.fdiv,
+    abs: _llvm("fabs"),
+}.items():
+    _primitive(_alike, _emit, _operator, _LanesType)
+_primitive(_comparing, lambda builder, a, b: builder.fcmp_ordered("<", a, b), operator.lt, _LanesType)
+_primitive(_comparing, lambda builder, a, b: builder.fcmp_ordered(">", a, b), operator.gt, _LanesType)
+
+# Both give their second argument if the first is NaN.
+minimum: Callable[[Operand, Operand], Lanes] = _primitive(
+    _alike, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b)
+)
+maximum: Callable[[Operand, Operand], Lanes] = _primitive(
+    _alike, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
+)
+multiply_add: Callable[[Operand, Operand, Operand], Lanes] = _primitive(_alike, _llvm("fmuladd"))
+where: Callable[[Mask, Operand, Operand], Lanes] = _primitive(
+    lambda mask, *choices: (lanes := _lanes_among(choices))(mask, lanes, lanes), ir.IRBuilder.select
+)
+# full_like(lanes, number)
+full_like: Callable[[Lanes, float], Lanes] = _primitive(_alike, lambda builder, _, value: value)
+as_int: Callable[[Lanes], Lanes] = _primitive(
+    _INTS, lambda builder, floats: builder.fptosi(floats, ir.VectorType(_INT, WIDTH))
+)
+
+
+def _power_of_two(builder: Any, whole: Any) -> Any:
+    ints = ir.VectorType(_INT, whole.type.count)
+    biased = builder.add(builder.fptosi(whole, ints), ints(127))
+    return builder.bitcast(builder.shl(biased, ints(23)), whole.type)
+
+
+def _exponent(builder: Any, positive: Any) -> Any:
+    ints = ir.VectorType(_INT, positive.type.count)
+    biased = builder.lshr(builder.bitcast(positive, ints), ints(23))
+    return builder.sitofp(builder.sub(biased, ints(127)), positive.type)
+
+
+# 2 ** n for whole n in [-126, 127], and 0 for n = -127.
+power_of_two: Callable[[Lanes], Lanes] = _primitive(_alike, _power_of_two)
+# floor(log2(x)) for positive x.
+exponent: Callable[[Lanes], Lanes] = _primitive(_alike, _exponent)
+
+
+# Moving between lanes
+
+
+def _join(builder: Any, *parts: Any) -> Any:
+    halves = [_shuffle(builder, *parts[i : i + 2], range(2 * WIDTH)) for i in (0, 2)]
+    return _shuffle(builder, halves[0], halves[1], range(WIDE))
+
+
+def _split(builder: Any, wide: Any) -> Any:
+    parts = [_shuffle(builder, wide, wide, range(i, i + WIDTH)) for i in range(0, WIDE, WIDTH)]
+    return cgutils.pack_array(builder, parts)
+
+
+def _rotation(step: int) -> Any:
+    order = [(lane + step) % WIDTH for lane in range(WIDTH)]
+    return _primitive(_alike, lambda builder, lanes: _shuffle(builder, lanes, lanes, order))
+
+
+join: Callable[[Operand, Operand, Operand, Operand], Lanes] = _primitive(
+    lambda *_: _WIDE_FLOATS(*[_FLOATS] * 4), _join
+)
+split: Callable[[Lanes], tuple[Lanes, Lanes, Lanes, Lanes]] = _primitive(
+    types.UniTuple(_FLOATS, 4), _split
+)
+from_next_lane: Callable[[Lanes], Lanes] = _rotation(1)
+from_previous_lane: Callable[[Lanes], Lanes] = _rotation(-1)
+
+
+# Memory
+
+
+def _pointer(width: int) -> Any:
+    def typing(array: Any, *index: Any) -> Any:
+        return _VectorsType(_LanesType(array.dtype, width))(array, *[types.intp] * len(index))
+
+    def emit(builder: Any, array: Any, *index: Any) -> Any:
+        address = builder.bitcast(array.data, cgutils.voidptr_t)
+        for position, stride in zip(index, cgutils.unpack_tuple(builder, array.strides)):  # noqa: B905
+            address = builder.gep(address, [builder.mul(position, stride)])
+        element = array.data.type.pointee
+        return builder.bitcast(address, ir.VectorType(element, width).as_pointer())
+
+    return _primitive(typing, emit)
+
+
+def _gather(builder: Any, pointer: Any, offsets: Any) -> Any:
+    vector = pointer.type.pointee
+    base, result = builder.bitcast(pointer, vector.element.as_pointer()), vector(None)
+    for lane in map(_INT, range(WIDTH)):
+        address = builder.gep(base, [builder.extract_element(offsets, lane)])
+        result = builder.insert_element(result, builder.load(address), lane)
+    return result
+
+
+# vectors(array, *index) points at array[index], with zeros for any axes left over.
+vectors: Callable[..., Vectors] = _pointer(WIDTH)
+wide_vectors: Callable[..., Vectors] = _pointer(WIDE)
+# gather(pointer, offsets): each lane loads the number that many places past the pointer.
+gather: Callable[[Vectors, Lanes], Lanes] = _primitive(lambda to, _: to.lanes(to, _INTS), _gather)
+
+_primitive(
+    _on_pointer(lambda to: to(to, types.intp)),
+    lambda builder, pointer, offset: builder.gep(pointer, [offset]),
+    operator.add,
+    _VectorsType,
+)
+_primitive(
+    _on_pointer(lambda to: to.lanes(to, types.intp)),
+    lambda builder, pointer, index: builder.load(builder.gep(pointer, [index]), align=4),
+    operator.getitem,
+    _VectorsType,
+)
+_primitive(
+    _on_pointer(lambda to: types.none(to, types.intp, to.lanes)),
+    lambda builder, pointer, index, value: builder.store(value, builder.gep(pointer, [index]), 4),
+    operator.setitem,
+    _VectorsType,
+)

@@ -1,0 +1,1 @@
+"""Semirings, message kernels, shards and schedules. Does no input or output."""

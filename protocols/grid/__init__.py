@@ -1,0 +1,1 @@
+"""Belief propagation on a strip of a 4-connected grid."""

@@ -1,0 +1,138 @@
+"""A grid shard from start to finish: load the model, solve the coarse scales, read the answer."""
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...graphs.arrays import row_chunks
+from ...graphs.grid import Grid
+from ...graphs.strips import Strip
+from ..choice import choose_recurrence, choose_semiring
+from ..schedules import Loopy
+from ..semirings import Scaled
+from ..shard import Batch, Link, Piece, exchange, swap
+from .answers import read_labels, read_marginals
+from .layout import Level, columns_for, to_slots
+from .loading import edge_weights, load_costs, scale_costs, uniform_weights
+from .memory import Buffers
+from .pyramid import pool_costs, pool_weights, pooling_offsets, spread_messages, spreading_offsets
+from .tile import Tile
+
+COARSE_ITERATIONS = 4
+
+
+class GridShard(Tile):
+    """A `Part`: the finest tile of a strip, with the coarser ones that give it a start."""
+
+    model: Grid  # the strip with its rims
+
+    def __init__(self, number: int, strips: tuple[Strip, ...], labels: int) -> None:
+        arrays, scratch = Buffers(strips, labels).allocate()
+        super().__init__(number, strips[0], arrays[0], scratch)
+        coarse = zip(strips[1:], arrays[1:], strict=True)
+        self._tiles = [self, *(Tile(number, *scale, scratch) for scale in coarse)]
+        self._columns = columns_for(strips[0].width, labels)
+        self._pooling = [pooling_offsets(strip.width, labels) for strip in strips[:-1]]
+        self._spreading = [spreading_offsets(strip.width, labels) for strip in strips[:-1]]
+        self._cost_offsets = np.empty(len(self.costs))  # taken off each row's costs
+        self._number, self._maximise = number, False
+        self._held_hard_zeros = False
+        self._messages_in: type | None = None  # the semiring, if they can start another solve
+
+    def start(self, link: Link, model: Grid | None, maximise: bool, warm: bool) -> None:
+        self.model, self._maximise = model or self.model, maximise
+        coupling, labels = self.model.coupling, self.model.shape[2]
+        ring = choose_semiring(coupling, maximise)
+        term = choose_recurrence(self.model.pairwise, labels, coupling, ring)
+        warm = warm and self._messages_in is type(ring)
+        if warm and model is None:
+            return
+        # A hard zero in a message would outlive the evidence that put it there.
+        warm = warm and not coupling.hard and not self._held_hard_zeros
+        self._messages_in, self._held_hard_zeros = type(ring), coupling.hard
+
+        tiles = self._tiles[:1] if warm else self._tiles
+        self._load_costs(tiles)
+        weights = self._weights(tiles)
+        self._share_coarse_rims(link, tiles, weights)
+        for tile, tile_weights in zip(tiles, weights, strict=True):
+            tile.ring, tile.term, tile.level = ring, term, self._level(tile, tile_weights)
+            if isinstance(ring, Scaled):
+                scale_costs(tile.costs, self.scratch.work)
+        if not warm:
+            self._descend(link)
+
+    def finish(self, link: Link) -> Piece:
+        if not self.reach:
+            exchange(self, link)
+        if self._maximise:
+            return read_labels(self, self.model, link, self._number)
+        return read_marginals(self, self.model, self._cost_offsets)
+
+    def _load_costs(self, tiles: list[Tile]) -> None:
+        _, width, labels = self.model.shape
+        own_start, own_stop = self.span(0)
+        for start, stop in row_chunks(0, len(self.costs), width * labels):
+            costs, first_row = self.model.crop(start, stop).costs, self.strip.top + start
+            self._cost_offsets[start:stop] = load_costs(
+                costs, self._columns, self.costs[start:stop], first_row
+            )
+            if len(tiles) > 1:  # while these rows are in cache
+                self._pool(0, max(start, own_start), min(stop, own_stop))
+        for level in range(1, len(tiles) - 1):
+            self._pool(level, *tiles[level].span(0))
+
+    def _pool(self, level: int, start: int, stop: int) -> None:
+        fine, coarse = self._tiles[level : level + 2]
+        if start < stop:
+            first = (fine.strip.top + start) // 2 - coarse.strip.top
+            out = coarse.costs[first : first + (stop - start + 1) // 2]
+            pool_costs(fine.costs[start:stop], out, self._pooling[level], self.scratch.rows)
+
+    def _weights(self, tiles: list[Tile]) -> list[NDArray[np.float32]]:
+        if not self.model.coupling.weighted:
+            return [uniform_weights(self.model, tile.strip) for tile in tiles]
+        weights = [edge_weights(self.model, self.strip)]
+        for fine, coarse in pairwise(tiles):
+            pooled = np.zeros((2, len(coarse.messages), coarse.strip.width), np.float32)
+            pooled[:, slice(*coarse.span(0))] = pool_weights(weights[-1][:, slice(*fine.span(0))])
+            weights.append(pooled)
+        return weights
+
+    def _share_coarse_rims(
+        self, link: Link, tiles: list[Tile], weights: list[NDArray[np.float32]]
+    ) -> None:
+        """A coarse rim covers more of the model than we hold, so it comes from its owner."""
+        weighted, coarse = self.model.coupling.weighted, list(enumerate(tiles))[1:]
+        batches: dict[int, Batch] = {}
+        for level, tile in coarse:
+            for neighbour, (sent, _) in tile.borders.items():
+                batch = batches.setdefault(neighbour, {})
+                batch[f"costs {level}"] = tile.costs[sent].copy()
+                if weighted:
+                    batch[f"weights {level}"] = weights[level][:, sent]
+        for neighbour, batch in swap(link, batches).items():
+            for level, tile in coarse:
+                tile.absorb_costs(neighbour, batch[f"costs {level}"])
+                if weighted:
+                    weights[level][:, tile.borders[neighbour][1]] = batch[f"weights {level}"]
+
+    def _level(self, tile: Tile, weights: NDArray[np.float32]) -> Level:
+        rows = np.arange(len(tile.messages))
+        if not self.model.coupling.weighted:
+            rows += tile.strip.top
+            rows = np.add(rows > 0, rows == tile.strip.height, dtype=np.int64)
+        slots = to_slots(weights[0], weights[1], fill=0)
+        return Level(tile.costs, tile.messages, slots, rows, tile.strip.top)
+
+    def _descend(self, link: Link) -> None:
+        self._tiles[-1].reset()
+        for level in reversed(range(len(self._tiles) - 1)):
+            fine, coarse = self._tiles[level : level + 2]
+            Loopy().run(coarse, link, COARSE_ITERATIONS, damping=0.0, measure=False)
+            start, stop = fine.span(0)
+            offsets, one = self._spreading[level], self.ring.one
+            spread_messages(coarse.level, fine.level, start, stop, offsets, self.scratch.rows, one)
+            fine.messages[stop] = one  # the edges under the grid, or else renewed with the rim
+            fine.fresh = 0

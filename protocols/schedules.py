@@ -1,0 +1,20 @@
+"""The built-in schedules."""
+
+from .shard import Link, Schedule, Shard, exchange
+
+
+class Loopy:
+    """In place, colour by colour. Any partition gives the same messages as a single shard."""
+
+    def run(self, shard: Shard, link: Link, iterations: int, damping: float, measure: bool) -> float:
+        residual = 0.0
+        while iterations:
+            if not shard.reach:
+                exchange(shard, link)
+            count = min(iterations, shard.reach)
+            iterations -= count
+            residual = shard.advance(count, damping, measure and not iterations)
+        return residual
+
+
+SCHEDULES: dict[str, Schedule] = {"loopy": Loopy()}

@@ -1,0 +1,140 @@
+"""The three arithmetics that messages are computed in, on float32 lanes.
+
+|             | a value is        | add                  | times | used for                      |
+|-------------|-------------------|----------------------|-------|-------------------------------|
+| `MinSum`    | a cost            | min                  | +     | the most probable assignment  |
+| `Scaled`    | a probability     | +                    | *     | marginals, gentle couplings   |
+| `LogDomain` | a cost            | -ln(e^-a + e^-b)     | +     | marginals, any couplings      |
+
+`zero` and `one` are the identities; `inverse(total)` is the factor that normalises by a total,
+and leaves zeros alone if the total is itself zero; `from_cost` and `to_cost` convert from and to
+costs; `complement(cost)` is the value of 1 - e^-cost; `change` is one term of the residual.
+"""
+
+import math
+from typing import NamedTuple
+
+from ..graphs.compiling import inlined, with_methods
+from .elementary import exp, log, soft_minimum
+from ..graphs.lanes import Lanes, Operand, maximum, minimum, multiply_add, where
+
+INFINITY = math.inf
+# Finite costs stop here, so that overflow can never forge a hard zero.
+LARGEST_COST = 1e34
+_SMALLEST_PROBABILITY = 2.0**-126
+
+# With couplings up to this cost, the four messages into a pixel span at most e^64. What
+# underflows, below e^-87 of a pixel's best label, then stays under float32 precision.
+LARGEST_SCALED_COUPLING = 16.0
+
+
+@inlined
+def _cost_inverse(total: Lanes) -> Lanes:
+    return 0.0 - minimum(total, 16 * LARGEST_COST)
+
+
+@inlined
+def _cost_change(old: Lanes, new: Lanes, unit: float) -> Lanes:
+    # Two infinities give NaN, which the caller's `maximum` passes over.
+    return abs(new - old) / minimum(maximum(abs(old), unit), LARGEST_COST)
+
+
+@inlined
+def saturate(cost: Lanes) -> Lanes:
+    return where(cost < INFINITY, minimum(cost, LARGEST_COST), cost)
+
+
+@with_methods
+class MinSum(NamedTuple):
+    unit: float = 1.0
+    zero: float = INFINITY
+    one: float = 0.0
+
+    def add(self, a: Lanes, b: Lanes) -> Lanes:
+        return minimum(a, b)
+
+    def times(self, a: Lanes, b: Operand) -> Lanes:
+        return a + b
+
+    def add_product(self, total: Lanes, a: Lanes, b: Lanes) -> Lanes:
+        return minimum(total, a + b)
+
+    def inverse(self, total: Lanes) -> Lanes:
+        return _cost_inverse(total)
+
+    def from_cost(self, cost: Lanes) -> Lanes:
+        return cost
+
+    def change(self, old: Lanes, new: Lanes) -> Lanes:
+        return _cost_change(old, new, self.unit)
+
+
+@with_methods
+class Scaled(NamedTuple):
+    zero: float = 0.0
+    one: float = 1.0
+
+    def add(self, a: Lanes, b: Lanes) -> Lanes:
+        return a + b
+
+    def times(self, a: Lanes, b: Operand) -> Lanes:
+        return a * b
+
+    def add_product(self, total: Lanes, a: Lanes, b: Lanes) -> Lanes:
+        return multiply_add(a, b, total)
+
+    def inverse(self, total: Lanes) -> Lanes:
+        return 1.0 / maximum(total, _SMALLEST_PROBABILITY)
+
+    def from_cost(self, cost: Lanes) -> Lanes:
+        return exp(0.0 - cost)
+
+    def to_cost(self, value: Lanes) -> Lanes:
+        return where(value < _SMALLEST_PROBABILITY, INFINITY, 0.0 - log(value))
+
+    def probability(self, value: Lanes) -> Lanes:
+        return value
+
+    def complement(self, cost: Lanes) -> Lanes:
+        return 1.0 - exp(0.0 - cost)
+
+    def change(self, old: Lanes, new: Lanes) -> Lanes:
+        return abs(new - old) / old
+
+
+@with_methods
+class LogDomain(NamedTuple):
+    unit: float = 1.0
+    zero: float = INFINITY
+    one: float = 0.0
+
+    def add(self, a: Lanes, b: Lanes) -> Lanes:
+        return soft_minimum(a, b)
+
+    def times(self, a: Lanes, b: Operand) -> Lanes:
+        return a + b
+
+    def add_product(self, total: Lanes, a: Lanes, b: Lanes) -> Lanes:
+        return soft_minimum(total, a + b)
+
+    def inverse(self, total: Lanes) -> Lanes:
+        return _cost_inverse(total)
+
+    def from_cost(self, cost: Lanes) -> Lanes:
+        return cost
+
+    def to_cost(self, value: Lanes) -> Lanes:
+        return value
+
+    def probability(self, value: Lanes) -> Lanes:
+        return exp(0.0 - value)
+
+    def complement(self, cost: Lanes) -> Lanes:
+        return SCALED.to_cost(SCALED.complement(cost))
+
+    def change(self, old: Lanes, new: Lanes) -> Lanes:
+        return _cost_change(old, new, self.unit)
+
+
+SCALED = Scaled()
+Semiring = MinSum | Scaled | LogDomain

@@ -1,0 +1,1 @@
+"""Planning a job, driving it to convergence, and carrying batches between shards."""

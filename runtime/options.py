@@ -1,0 +1,96 @@
+"""Every option of every verb, checked once."""
+
+import difflib
+import math
+import numbers
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from ..graphs.errors import OptionError
+from ..protocols.schedules import SCHEDULES
+from ..protocols.shard import Schedule
+
+METHODS = ("auto", "bp")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keyword arguments that the verbs and `Solver` take. None means "choose for me".
+
+    Attributes:
+        method: "auto" or "bp"; both are loopy belief propagation on a grid.
+        schedule: "loopy", or a `Schedule`.
+        workers: how many Ray actors to use; None runs in this process.
+        address: a Ray cluster to join.
+        threads: threads in each process.
+        tol: stop when the residual is at most this; 0 runs every iteration.
+        max_iterations: at the finest scale; each updates every edge once in each direction.
+        time_limit: seconds, after which no further round of iterations begins.
+        damping: the share of its old value that a message keeps, from 0 to below 1.
+        levels: the depth of the pyramid that gives the first messages; 1 is none.
+        warm_start: whether a `Solver` continues from its last messages.
+        memory: the bytes that the job may use, as a number or like "2GB".
+        progress: whether to draw a progress bar on stderr.
+    """
+
+    method: str = "auto"
+    schedule: str | Schedule = "loopy"
+    workers: int | None = None
+    address: str | None = None
+    threads: int | None = None
+    tol: float = 1e-4
+    max_iterations: int | None = None
+    time_limit: float | None = None
+    damping: float = 0.0
+    levels: int | None = None
+    warm_start: bool = True
+    memory: int | str | None = None
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        _require_known("method", self.method, METHODS)
+        if not callable(getattr(self.schedule, "run", None)):
+            _require_known("schedule", self.schedule, SCHEDULES)
+        for name in "workers", "threads", "max_iterations", "levels":
+            if (count := getattr(self, name)) is not None:
+                if not isinstance(count, numbers.Integral) or isinstance(count, bool) or count < 1:
+                    raise OptionError(f"{name} must be a whole number from 1 up, not {count!r}")
+                object.__setattr__(self, name, int(count))
+        _require_below("tol", self.tol, math.inf)
+        _require_below("damping", self.damping, 1)
+        if self.time_limit not in (None, math.inf):
+            _require_below("time_limit", self.time_limit, math.inf)
+        if self.address is not None and self.workers is None:
+            raise OptionError("address needs workers: say how many actors to run there")
+        self.memory_bytes()
+
+    def changed(self, changes: dict[str, Any]) -> "Options":
+        for name in changes:
+            _require_known("option", name, [field.name for field in fields(self)])
+        return replace(self, **changes) if changes else self
+
+    def chosen_schedule(self) -> Schedule:
+        return SCHEDULES[self.schedule] if isinstance(self.schedule, str) else self.schedule
+
+    def memory_bytes(self) -> int | None:
+        if self.memory is None:
+            return None
+        match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d\d?)?) *(?:([kmgt])(i?))?b?", str(self.memory).lower())
+        if not match:
+            raise OptionError(f'memory must be bytes or a size like "2GB", not {self.memory!r}')
+        number, prefix, binary = match.groups()
+        return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
+
+
+def _require_known(kind: str, name: Any, known: Collection[str]) -> None:
+    if not isinstance(name, str) or name not in known:
+        close = difflib.get_close_matches(str(name), known, n=1)
+        hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
+        raise OptionError(f"there is no {kind} {name!r}; {hint}")
+
+
+def _require_below(name: str, value: Any, limit: float) -> None:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < limit:
+        raise OptionError(f"{name} must be at least 0 and below {limit}, not {value!r}")
