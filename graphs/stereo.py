@@ -16,7 +16,7 @@ from .intensities import contrast_weights, image_array, intensities, require_sam
 from .lanes import WIDTH, Lanes, full_like, gather, maximum, minimum, vectors
 from .pairwise import Pairwise, TruncatedLinear
 
-DEFAULT_SMOOTHNESS = TruncatedLinear(weight=8, cap=3)
+DEFAULT_SMOOTHNESS = TruncatedLinear(weight=4, cap=3)
 
 
 def stereo_grid(
@@ -25,21 +25,22 @@ def stereo_grid(
     disparities: int,
     *,
     pairwise: Pairwise = DEFAULT_SMOOTHNESS,
-    data_cap: float | None = 30,
-    data_weight: float = 1,
+    data_cap: float | None = 20,
+    data_weight: float | None = None,
     squared: bool = False,
     subpixel: bool = True,
-    contrast: tuple[float, float] | None = (8, 2),
+    contrast: tuple[float, float] | None = (12, 3),
     margin: Literal["cap", "free"] = "cap",
     white: float | None = None,
 ) -> Grid:
     """A grid in which label d matches left pixel x with right pixel x - d.
 
-    The cost is `data_weight * min(sum over channels of the difference, data_cap)`, on a scale
+    The cost is `min(data_weight * sum over channels of the difference, data_cap)`, on a scale
     where white is 255. It is computed as needed, so the [H, W, K] volume is never stored.
 
     Args:
         disparities: the number of labels; disparities run from 0 to one less.
+        data_weight: by default 1 for colour and 3 for grey, so that both suit one `pairwise`.
         squared: sum squared differences, not absolute ones.
         subpixel: compare each pixel with the range that the other image takes within half a
             pixel (Birchfield and Tomasi, 1998), not with a single value.
@@ -58,10 +59,12 @@ def stereo_grid(
     labels = whole_number(disparities, "disparities", least=1)
     white = white_level(left, right) if white is None else white
     images = intensities(left, white), intensities(right, white)
+    channels = left.shape[2]
+    weight = real_number(3 / channels if data_weight is None else data_weight, "data_weight", 0)
     if data_cap is None or data_cap == math.inf:
-        data_cap = left.shape[2] * 255.0 ** (1 + squared)
+        data_cap = weight * channels * 255.0 ** (1 + squared)
     matching = _Matching(
-        weight=real_number(data_weight, "data_weight", least=0),
+        weight=weight,
         cap=real_number(data_cap, "data_cap", least=0),
         squared=bool(squared),
         subpixel=bool(subpixel),
@@ -172,7 +175,7 @@ def _all_costs(
     for y in range(height):
         _fill_ranges(images, how, y, ranges)
         for x in range(width):
-            weight = how.weight if x >= how.first else 0.0
+            cap = how.cap if x >= how.first else 0.0
             for d in range(0, labels, WIDTH):
                 total = zero
                 for channel in range(channels):
@@ -183,7 +186,7 @@ def _all_costs(
                     )
                     right = _range_at(ranges, 1, channel, width - 1 - x + d)
                     total = total + _difference(how, left, right)
-                vectors(out, (y * width + x) * labels + d)[0] = minimum(total, how.cap) * weight
+                vectors(out, (y * width + x) * labels + d)[0] = minimum(total * how.weight, cap)
 
 
 @kernel
@@ -206,6 +209,6 @@ def _chosen_costs(
                     gather(vectors(ranges, 1, channel, 2), place),
                 )
                 total = total + _difference(how, _range_at(ranges, 0, channel, x), right)
-            vectors(out, y * width + x)[0] = minimum(total, how.cap) * how.weight
+            vectors(out, y * width + x)[0] = minimum(total * how.weight, how.cap)
         for x in range(min(how.first, width)):
             out[y * width + x] = 0.0

@@ -1,0 +1,41 @@
+"""The `beliefmesh` command. Nothing heavy is imported until a command runs."""
+
+import logging
+import sys
+
+import typer
+
+from beliefmesh.graphs.errors import BeliefMeshError, ClusterError
+
+from . import demo, denoise, segment, stereo
+
+# Plain help, because loading Rich would double the time that `--help` takes.
+app = typer.Typer(
+    help="Message passing on graphical models, in one process or on Ray.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in stereo.stereo, denoise.denoise, segment.segment, demo.demo:
+    app.command()(command)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since the progress bar swaps it to keep its own line last.
+        print(record.getMessage(), file=sys.stderr)
+
+
+def main() -> None:
+    """Exit with 0 for an answer, 2 for bad input and 1 for any other failure."""
+    log = logging.getLogger("beliefmesh")
+    log.setLevel(logging.INFO)
+    log.addHandler(_Notices())
+    logging.getLogger("tifffile").disabled = True  # it logs what it then raises
+    try:
+        app(prog_name="beliefmesh")
+    except (BeliefMeshError, MemoryError) as error:
+        print(f"beliefmesh: {str(error) or 'out of memory'}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, ClusterError | MemoryError) else 2)

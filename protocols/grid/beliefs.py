@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...graphs.compiling import inlined, kernel
-from ...graphs.lanes import WIDTH, Vectors, full_like, split, vectors
+from ...graphs.lanes import Vectors, full_like, split, vectors
 from ..elementary import FLUSH_TO_ZERO, swap_subnormal_mode
 from ..semirings import INFINITY, SCALED, LogDomain, Scaled
-from .layout import Level, block_at, half_of, parity_of
+from .layout import Block, Level, block_at, half_of, parity_of
 
 
 @kernel
@@ -36,48 +36,51 @@ def read_beliefs(
     """
     mode = swap_subnormal_mode(FLUSH_TO_ZERO)
     count, width, labels = marginals.shape
-    half, impossible = half_of(into[0]), -1
-    beliefs, totals = vectors(scratch), vectors(scratch, labels)
+    run, impossible = 2 * half_of(into[0]), -1
     for y in range(count):
-        log_z[y] = 0.0
-        for i in range(2 * half):
+        total = 0.0
+        for i in range(run):
             black = parity_of(into[0], start + y, i)
             block = block_at(into[black], start + y, i & 1, i >> 1)
-            total = full_like(block.cost[0], ring.zero)
-            for label in range(labels):
-                beliefs[label] = block.belief(ring, label)
-                total = ring.add(total, beliefs[label])
-            totals[0], scale = ring.to_cost(total), ring.inverse(total)
-            for label in range(labels):
-                beliefs[label] = ring.probability(ring.times(beliefs[label], scale))
-            _normalise(beliefs, labels)
+            _pixel_beliefs(ring, block, vectors(scratch))
             if not black:
-                cavities = full_like(block.weight, ring.zero)
-                for label in range(labels):
-                    cavities = ring.add(cavities, block.read(ring, label))
-                totals[1], totals[2], totals[3], totals[4] = split(ring.to_cost(cavities))
-
-            for lane in range(WIDTH):
-                if (x := 2 * half * lane + i) >= width:
-                    break
+                _cavity_totals(ring, block, vectors(scratch, labels + 1))
+            for lane, x in enumerate(range(i, width, run)):
                 for label in range(labels):
                     marginals[y, x, label] = scratch[label, lane]
                 own = np.float64(scratch[labels, lane])
                 if own == INFINITY and impossible < 0:
                     impossible = y * width + x
-                log_z[y] -= own
-                for edge in range(1, 1 if black else 5):
-                    log_z[y] += own - scratch[labels + edge, lane]
+                total -= own
+                for edge in range(0 if black else 4):
+                    total += own - scratch[labels + 1 + edge, lane]
+        log_z[y] = total
     swap_subnormal_mode(mode)
     return impossible
 
 
 @inlined
-def _normalise(probabilities: Vectors, labels: int) -> None:
-    """A log-domain total of large costs is too coarse to make probabilities sum to 1."""
-    total = probabilities[0]
-    for label in range(1, labels):
-        total = total + probabilities[label]
+def _pixel_beliefs(ring: Scaled | LogDomain, block: Block, out: Vectors) -> None:
+    """K probabilities, and then -log Z_p."""
+    total = full_like(block.cost[0], ring.zero)
+    for label in range(block.labels):
+        out[label] = block.belief(ring, label)
+        total = ring.add(total, out[label])
+    out[block.labels], scale = ring.to_cost(total), ring.inverse(total)
+    # A log-domain total of large costs is too coarse to make them sum to 1, so normalise again.
+    total = full_like(total, 0.0)
+    for label in range(block.labels):
+        out[label] = ring.probability(ring.times(out[label], scale))
+        total = total + out[label]
     scale = SCALED.inverse(total)
-    for label in range(labels):
-        probabilities[label] = probabilities[label] * scale
+    for label in range(block.labels):
+        out[label] = out[label] * scale
+
+
+@inlined
+def _cavity_totals(ring: Scaled | LogDomain, block: Block, out: Vectors) -> None:
+    """-log S_e for the four edges."""
+    totals = full_like(block.weight, ring.zero)
+    for label in range(block.labels):
+        totals = ring.add(totals, block.read(ring, label))
+    out[0], out[1], out[2], out[3] = split(ring.to_cost(totals))

@@ -123,24 +123,24 @@ def mirror_ghost(level: Level, row: int, parity: int) -> None:
             ghost[label] = from_next_lane(original[label])
 
 
-def half_for(width: int) -> int:
-    return -(-width // (2 * WIDTH))
+def half_for(width: int, lanes: int = WIDTH) -> int:
+    return -(-width // (2 * lanes))
 
 
-def to_blocks(pixels: NDArray[Any], fill: float) -> NDArray[Any]:
-    """[rows, width, ...] to [rows, 2 * half, ..., WIDTH], padded with `fill`."""
+def to_blocks(pixels: NDArray[Any], fill: float, lanes: int = WIDTH) -> NDArray[Any]:
+    """[rows, width, ...] to [rows, 2 * half, ..., lanes], padded with `fill`."""
     rows, width, *rest = pixels.shape
-    half = half_for(width)
-    padded = np.full((rows, 2 * half * WIDTH, *rest), fill, pixels.dtype)
+    half = half_for(width, lanes)
+    padded = np.full((rows, 2 * half * lanes, *rest), fill, pixels.dtype)
     padded[:, :width] = pixels
-    runs = np.moveaxis(padded.reshape(rows, WIDTH, half, 2, *rest), (1, 3), (-1, 1))
-    return np.ascontiguousarray(runs).reshape(rows, 2 * half, *rest, WIDTH)
+    runs = padded.reshape(rows, lanes, half, 2, -1).transpose(0, 3, 2, 4, 1)
+    return np.ascontiguousarray(runs).reshape(rows, 2 * half, *rest, lanes)
 
 
 def from_blocks(blocks: NDArray[Any], width: int) -> NDArray[Any]:
     """The inverse of `to_blocks`, for any number of lanes."""
     rows, count, *rest, lanes = blocks.shape
-    runs = np.moveaxis(blocks.reshape(rows, 2, count // 2, *rest, lanes), (-1, 1), (1, 3))
+    runs = blocks.reshape(rows, 2, count // 2, -1, lanes).transpose(0, 4, 2, 1, 3)
     return runs.reshape(rows, count * lanes, *rest)[:, :width]
 
 
@@ -149,11 +149,13 @@ def columns_for(width: int, labels: int) -> Columns:
     return Columns(to_blocks(offsets, 0)[0], to_blocks(np.ones((1, width), np.float32), 0)[0])
 
 
-def to_slots(above: NDArray[Any], left: NDArray[Any], fill: float) -> NDArray[Any]:
+def to_slots(
+    above: NDArray[Any], left: NDArray[Any], fill: float, lanes: int = WIDTH
+) -> NDArray[Any]:
     """Values on the edges above and left of each pixel, each [rows, width, ...], to slots."""
-    even, odd = np.split(to_blocks(left, fill), 2, axis=1)
-    ghost = np.roll(even[:, :1], -1, axis=-1)
-    return np.concatenate([to_blocks(above, fill), odd, even, ghost], axis=1)
+    above, left = to_blocks(above, fill, lanes), to_blocks(left, fill, lanes)
+    half, ghost = left.shape[1] // 2, left[:, :1, ..., [*range(1, lanes), 0]]
+    return np.concatenate([above, left[:, half:], left[:, :half], ghost], axis=1)
 
 
 def from_slots(slots: NDArray[Any], width: int) -> tuple[NDArray[Any], NDArray[Any]]:

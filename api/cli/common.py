@@ -1,0 +1,116 @@
+"""What the commands share: the solver's options, checks on outputs, and the report."""
+
+import functools
+import inspect
+import json
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+import beliefmesh as bm
+
+if TYPE_CHECKING:
+    from beliefmesh.graphs.pairwise import Distance
+
+Smoothness = Annotated[
+    Literal["potts", "linear", "quadratic"], Option(help="How the cost of a jump grows with it.")
+]
+Picture = Annotated[Path | None, Option(help="Also draw the input and the answer in this file.")]
+White = Annotated[
+    float | None, Option(help="The value of full brightness. Default: from the image's depth.")
+]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+
+_SOLVER_OPTIONS: dict[str, tuple[type, str]] = {
+    "method": (str, "auto or bp."),
+    "schedule": (str, "The order of messages: loopy."),
+    "workers": (int, "Run on this many Ray actors. Default: in this process."),
+    "address": (str, "The Ray cluster to join, as HOST:PORT."),
+    "threads": (int, "Threads in each process. Default: all cores."),
+    "tol": (float, "Stop at this residual; 0 runs every iteration. Default: 1e-4."),
+    "max_iterations": (int, "Iterations at the finest scale. Default: 100."),
+    "time_limit": (float, "Stop iterating after this many seconds."),
+    "damping": (float, "The share of its old value that a message keeps. Default: 0."),
+    "levels": (int, "The depth of the multiscale start. Default: up to 5."),
+    "memory": (str, "The most memory to use, like 2GB. Default: most of what is free."),
+    "progress": (bool, "Show a progress bar. Default: on a terminal."),
+}
+
+
+def with_solver_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's `**options` with the solver's, and pass on those that were given."""
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        if values["progress"] is None:
+            values["progress"] = sys.stderr.isatty()
+        unset = {name for name in _SOLVER_OPTIONS if values[name] is None}
+        command(**{name: value for name, value in values.items() if name not in unset})
+
+    *own, _ = inspect.signature(command).parameters.values()
+    shared = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind | None, Option(help=text)],
+        )
+        for name, (kind, text) in _SOLVER_OPTIONS.items()
+    ]
+    run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + shared}
+    return run
+
+
+def smoothness_term(kind: str, weight: float, cap: float | None) -> "Distance":
+    if kind == "potts":
+        if cap is not None:
+            raise bm.OptionError("--cap does not apply to --smoothness potts")
+        return bm.Potts(weight)
+    return (bm.TruncatedLinear if kind == "linear" else bm.TruncatedQuadratic)(weight, cap)
+
+
+def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
+    """Fail before the work, not after it, and never write over an input."""
+    from beliefmesh.graphs.images import require_writable
+
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        require_writable(path)
+        if path.resolve() in taken:
+            raise bm.OptionError(f"{path} is already an input or another output of this command")
+        taken.add(path.resolve())
+
+
+def require_lossless(path: Path) -> None:
+    if path.suffix.lower() in (".jpg", ".jpeg"):
+        raise bm.OptionError(f"JPEG would change the labels in {path}; use .png, .tif or .npy")
+
+
+def report(
+    result: "bm.Result", seconds: float, facts: dict[str, Any], outputs: list[Path | None], as_json: bool
+) -> None:
+    """Print what was found. `facts` are the command's own."""
+    if as_json:
+        print(json.dumps(_without_infinities(result.to_dict()) | facts | {"seconds": seconds}))
+        return
+    lines = {"energy": f"{result.energy:,.10g}", "status": result.status, "time": f"{seconds:.2f} s"}
+    for name, value in facts.items():
+        lines[name.replace("_", " ")] = f"{value:.2f}" if isinstance(value, float) else value
+    lines["wrote"] = ", ".join(map(str, filter(None, outputs)))
+    width = max(map(len, lines))
+    for name, value in lines.items():
+        print(f"{name:<{width}}  {value}")
+
+
+def _without_infinities(value: Any) -> Any:
+    """JSON has none, so they become null."""
+    if isinstance(value, dict):
+        return {name: _without_infinities(item) for name, item in value.items()}
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return [_without_infinities(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

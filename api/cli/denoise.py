@@ -1,0 +1,95 @@
+"""`beliefmesh denoise`"""
+
+import dataclasses
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import beliefmesh as bm
+
+from . import common
+
+
+@common.with_solver_options
+def denoise(
+    image: Annotated[Path, Argument(help="The damaged image, grey or colour.")],
+    mask: Annotated[
+        Path | None, Option(help="Black where pixels are missing, to inpaint them.")
+    ] = None,
+    output: Annotated[
+        Path, Option("--output", "-o", help="Where to write the restored image.")
+    ] = Path("denoised.png"),
+    picture: common.Picture = None,
+    labels: Annotated[int, Option(min=2, help="How many grey levels to choose from.")] = 256,
+    smoothness: common.Smoothness = "linear",
+    weight: Annotated[
+        float | None,
+        Option(help="The cost of a jump of one label. Default: suits noise of about 20 in 255."),
+    ] = None,
+    cap: Annotated[float | None, Option(help="The most a jump costs, in weights.")] = None,
+    data_cap: Annotated[float | None, Option(help="The most a changed pixel costs.")] = None,
+    squared: Annotated[bool, Option(help="Square each change; not for salt and pepper.")] = True,
+    keep_known: Annotated[bool, Option(help="Only inpaint: keep the other pixels.")] = False,
+    white: common.White = None,
+    as_json: common.Json = False,
+    **options: Any,
+) -> None:
+    """Remove noise from an image, and fill in missing pixels."""
+    import numpy as np
+
+    from beliefmesh.graphs.denoising import default_weight, without_missing
+    from beliefmesh.graphs.intensities import white_level
+
+    common.check_outputs([output, picture], [image, mask])
+    if keep_known and not mask:
+        raise bm.OptionError("--keep-known needs --mask")
+    stored = bm.read_image(image)
+    pixels, known = without_missing(stored, bm.read_image(mask) if mask else None)
+    white = white_level(pixels) if white is None else white
+    if weight is None:
+        weight = default_weight(smoothness, labels, squared)
+    settings = {"labels": labels, "data_cap": data_cap, "squared": squared, "white": white}
+    settings |= {"keep_known": keep_known, "pairwise": common.smoothness_term(smoothness, weight, cap)}
+
+    began = time.perf_counter()
+    grids = [bm.denoising_grid(channel, known, **settings) for channel in np.moveaxis(pixels, 2, 0)]
+    if "time_limit" in options:
+        options["time_limit"] /= len(grids)
+    results = []
+    with bm.Solver(grids[0], warm_start=False, **options) as solver:
+        for grid in grids:
+            solver.update(grid)
+            results.append(solver.most_probable())
+    result, seconds = _joined(results), time.perf_counter() - began
+
+    levels = np.atleast_3d(np.asarray(result.assignment)) * (white / (labels - 1))
+    if keep_known:
+        levels[known] = pixels[known]  # at their full depth
+    restored = np.atleast_3d(stored).copy()  # keeps the type, and any alpha
+    restored[..., : len(grids)] = levels if stored.dtype.kind == "f" else np.rint(levels)
+    restored = restored.reshape(stored.shape)
+    if stored.dtype.kind == "f" and output.suffix.lower() not in (".npy", ".tif", ".tiff"):
+        depth = np.uint8 if labels <= 256 else np.uint16
+        restored = np.rint(np.clip(restored / white, 0, 1) * np.iinfo(depth).max).astype(depth)
+    bm.write_image(output, restored)
+    if picture:
+        from beliefmesh.pictures import Panel, save_panels
+
+        save_panels(picture, [Panel("Input", pixels), Panel("Restored", restored)])
+    common.report(result, seconds, {}, [output, picture], as_json)
+
+
+def _joined(results: "list[bm.Result]") -> "bm.Result":
+    """One result for all the channels, which are independent parts of one model."""
+    import numpy as np
+
+    if len(results) == 1:
+        return results[0]
+    return dataclasses.replace(
+        max(results, key=lambda result: result.residual),
+        assignment=np.stack([np.asarray(result.assignment) for result in results], axis=2),
+        energy=sum(result.energy or 0.0 for result in results),
+        components=tuple(part for result in results for part in result.components),
+    )

@@ -1,0 +1,24 @@
+"""Writing a file so that it is either complete or untouched."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    path = path.resolve()  # write through a link, rather than over it
+    draft = path.with_name(f".beliefmesh-{secrets.token_hex(6)}.tmp")
+    try:
+        with draft.open("xb+") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

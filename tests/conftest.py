@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# The tests must never join a Ray that happens to be on this machine.
+os.environ["RAY_ADDRESS"] = "local"
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no public test data in {folder}")
+    return folder
