@@ -39,7 +39,8 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         self._cache_file = IndexDataCacheFile(self.cache_path, name, source_stamp=None)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        compiled = super().load_overload(signature, context)
+        # Numba would first import all it needs to compile: 0.4 s, and of no use to our kernels.
+        compiled = self._load_overload(signature, context)
         if compiled is None:
             log.info("Compiling %s (first run only)", self._py_func.__name__)
         return compiled

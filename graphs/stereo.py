@@ -16,7 +16,7 @@ from .intensities import contrast_weights, image_array, intensities, require_sam
 from .lanes import WIDTH, Lanes, full_like, gather, maximum, minimum, vectors
 from .pairwise import Pairwise, TruncatedLinear
 
-DEFAULT_SMOOTHNESS = TruncatedLinear(weight=4, cap=3)
+DEFAULT_SMOOTHNESS = TruncatedLinear(weight=4, cap=6)
 
 
 def stereo_grid(

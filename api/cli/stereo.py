@@ -31,7 +31,7 @@ def stereo(
     picture: common.Picture = None,
     smoothness: common.Smoothness = "linear",
     weight: Annotated[float, Option(help="The cost of a jump of one.")] = 4,
-    cap: Annotated[float | None, Option(help="The most a jump costs, in weights. Default: 3.")] = None,
+    cap: Annotated[float | None, Option(help="The most a jump costs, in weights. Default: 6.")] = None,
     data_cap: Annotated[float, Option(help="The most a mismatch costs; inf for no cap.")] = 20,
     data_weight: Annotated[
         float | None, Option(help="Multiplies mismatches. Default: 1 for colour, 3 for grey.")
@@ -55,7 +55,7 @@ def stereo(
         *images,
         disparities,
         pairwise=common.smoothness_term(
-            smoothness, weight, 3 if cap is None and smoothness != "potts" else cap
+            smoothness, weight, 6 if cap is None and smoothness != "potts" else cap
         ),
         data_cap=data_cap,
         data_weight=data_weight,

@@ -95,7 +95,7 @@ def test_a_pyramid_fills_a_hole_that_one_scale_cannot_cross():
 
 
 def test_conflicting_clamps_in_one_coarse_pixel_do_not_spoil_the_start():
-    case = random_case((32, 32, 3), "potts")
+    case = random_case((32, 32, 3), "potts", weight=0.2)
     clamps = {(0, 0): 0, (0, 1): 1, (1, 0): 2}
     for verb in bm.most_probable, bm.marginals:
         deep, flat = (verb(case.grid, clamps, levels=levels) for levels in (6, 1))
@@ -103,7 +103,7 @@ def test_conflicting_clamps_in_one_coarse_pixel_do_not_spoil_the_start():
 
 
 def test_damping_settles_an_oscillation_and_keeps_fixed_points():
-    frustrated = random_case((12, 12, 2), "potts", weight=2.5, weights=-1.5, seed=2).grid
+    frustrated = random_case((12, 12, 2), "potts", weight=4, weights=-1.5, seed=2).grid
     assert not bm.marginals(frustrated, max_iterations=1000).converged
     assert bm.marginals(frustrated, max_iterations=1000, damping=0.5).converged
     chain = random_case((1, 9, 4), "hard table", forbid=True)

@@ -1,0 +1,80 @@
+"""The time of one iteration beside PGMax. Needs the `benchmark` extra and 12 GB of memory."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+from timing import STEREO_DATA, median_seconds, ms, row, seconds, start_table
+
+import beliefmesh as bm
+
+
+def models():
+    """Name, grid, and whether it is max-product."""
+    rng = np.random.default_rng(0)
+    images = [bm.read_image(STEREO_DATA / f"tsukuba-im{side}.png") for side in "LR"]
+    costs = bm.stereo_grid(*images, 16, data_cap=None).costs
+    yield "Tsukuba, max-product", bm.Grid(costs, bm.TruncatedLinear(20, 2)), True
+    field = rng.normal(size=(512, 512, 2)).astype(np.float32)
+    yield "512x512 Ising, sum-product", bm.Grid(field, bm.Potts(0.8)), False
+    table = bm.Grid(costs / 20, bm.Table(costs=rng.uniform(0, 0.5, (16, 16))))
+    yield "Tsukuba, 16x16 table, max-product", table, True
+    yield "Tsukuba, 16x16 table, sum-product", table, False
+
+
+def time_pgmax(costs, table, maximise, iterations):
+    """Seconds to build, to compile and for one iteration, and the beliefs."""
+    import jax
+    import jax.extend
+
+    jax.lib.xla_bridge = jax.extend.backend  # PGMax 0.6.1 looks for it here
+    from pgmax import fgraph, fgroup, infer, vgroup
+
+    height, width, labels = costs.shape
+    built = {}
+
+    def build():
+        pixels = built["pixels"] = vgroup.NDVarArray(num_states=labels, shape=(height, width))
+        graph = fgraph.FactorGraph(variable_groups=pixels)
+        pairs = [
+            [pixels[y, x], pixels[y + down, x + 1 - down]]
+            for y, x, down in np.ndindex(height, width, 2)
+            if y + down < height and x + 1 - down < width
+        ]
+        graph.add_factors(fgroup.PairwiseFactorGroup(pairs, log_potential_matrix=-table))
+        bp = built["bp"] = infer.build_inferer(graph.bp_state, backend="bp")
+        built["start"] = bp.init(evidence_updates={pixels: -costs})
+
+    building = seconds(build)
+    temperature = 0.0 if maximise else 1.0
+    run = jax.jit(lambda start: built["bp"].run(start, iterations, 0.0, temperature))
+
+    def solve():
+        return jax.block_until_ready(run(built["start"]))
+
+    first, warm = seconds(solve), min(seconds(solve) for _ in range(2))
+    beliefs = infer.get_marginals(built["bp"].get_beliefs(solve()))[built["pixels"]]
+    return building, first - warm, warm / iterations, np.asarray(beliefs)
+
+
+def compare(name, grid, maximise):
+    labels = grid.shape[2]
+    arguments = grid.costs, np.array(grid.pairwise.matrix(labels)), maximise, 10 if labels > 2 else 100
+    # A process of its own gives its memory back, and leaves no threads spinning beside ours.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        building, compiling, theirs, beliefs = pool.submit(time_pgmax, *arguments).result()
+
+    with bm.Solver(grid, levels=1, tol=0, max_iterations=100, warm_start=False) as solver:
+        solve = solver.most_probable if maximise else solver.marginals
+        ours = median_seconds(solve, 5) / 100  # with loading and decoding
+        gap = "" if maximise else f"{np.abs(solve().marginals - beliefs).max():.1g}"
+    ours_building = seconds(lambda: bm.Grid(grid.costs, grid.pairwise))
+    setup = f"{building:.0f} s + {compiling:.0f} s"
+    row(name, ms(theirs), ms(ours), f"{theirs / ours:.0f}x", setup, ms(ours_building), gap)
+
+
+if __name__ == "__main__":
+    columns = "PGMax", "Ours", "Ratio", "PGMax build + compile", "Our build", "Marginals differ by"
+    start_table("One iteration", "Model", *columns)
+    for model in models():
+        compare(*model)
