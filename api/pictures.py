@@ -54,7 +54,7 @@ def as_colour(image: NDArray[Any]) -> NDArray[Any]:
 
 
 def tinted(image: NDArray[Any], classes: NDArray[Any], marks: NDArray[Any] | None) -> NDArray[Any]:
-    """The image with each class washed in its mark's colour, or in one chosen for it; -1 is left."""
+    """The image with each class but -1 washed in its mark's colour, or in one chosen for it."""
     if marks is not None and marks.ndim == 2:
         palette = as_colour(marks[None])[0]
     else:

@@ -75,7 +75,7 @@ class Solver:
             wanted = make_plan(self.model, options, placement.cores_per_worker(options.workers))
         else:
             wanted = _local_plan(self.model, options)
-        if self._driver is not None and self._driver.plan != wanted:
+        if self._driver is not None and not self._driver.serves(wanted):
             self.close()
 
         if (allowed := options.memory_bytes()) is not None:

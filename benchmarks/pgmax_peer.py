@@ -59,7 +59,12 @@ def time_pgmax(costs, table, maximise, iterations):
 
 def compare(name, grid, maximise):
     labels = grid.shape[2]
-    arguments = grid.costs, np.array(grid.pairwise.matrix(labels)), maximise, 10 if labels > 2 else 100
+    arguments = (
+        grid.costs,
+        np.array(grid.pairwise.matrix(labels)),
+        maximise,
+        10 if labels > 2 else 100,
+    )
     # A process of its own gives its memory back, and leaves no threads spinning beside ours.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         building, compiling, theirs, beliefs = pool.submit(time_pgmax, *arguments).result()

@@ -70,7 +70,16 @@ def compare(binary, folder, labels):
         warm, once, energy = np.median(runs, axis=0)
         size = f"{images[0].shape[1]}x{images[0].shape[0]}x{labels}"
         ratio = f"{peer_time / warm:.1f}x"
-        row(size, iterations, ms(peer_time), ms(warm), ratio, ms(once), f"{peer_energy:,.0f}", f"{energy:,.0f}")
+        row(
+            size,
+            iterations,
+            ms(peer_time),
+            ms(warm),
+            ratio,
+            ms(once),
+            f"{peer_energy:,.0f}",
+            f"{energy:,.0f}",
+        )
 
 
 if __name__ == "__main__":

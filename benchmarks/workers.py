@@ -8,7 +8,11 @@ from timing import ms, row, seconds, start_table
 
 import beliefmesh as bm
 
-SETUPS = {"1 thread": {"threads": 1}, "2 threads": {"threads": 2}, "2 workers": {"workers": 2, "threads": 1}}
+SETUPS = {
+    "1 thread": {"threads": 1},
+    "2 threads": {"threads": 2},
+    "2 workers": {"workers": 2, "threads": 1},
+}
 
 if __name__ == "__main__":
     costs = 4 * np.random.default_rng(0).random((2048, 2048, 16), np.float32)
@@ -23,7 +27,10 @@ if __name__ == "__main__":
             answers = [solver.most_probable(max_iterations=iterations) for solver in solvers]
             same = all(np.array_equal(a.assignment, answers[0].assignment) for a in answers)
             rounds = [
-                [seconds(lambda s=s, n=iterations: s.most_probable(max_iterations=n)) for s in solvers]
+                [
+                    seconds(lambda s=s, n=iterations: s.most_probable(max_iterations=n))
+                    for s in solvers
+                ]
                 for _ in range(7 if iterations < 100 else 3)
             ]
             times = [statistics.median(column) for column in zip(*rounds, strict=True)]

@@ -1,10 +1,13 @@
 """The Ray transport: actors that hold shards and send batches straight to one another."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import ray
+from numpy.typing import NDArray
 from ray.exceptions import RayError, RayTaskError
 
 from ..graphs.errors import BeliefMeshError, ClusterError
@@ -12,6 +15,7 @@ from ..protocols.shard import Batch
 from ..runtime import wire
 from ..runtime.threads import Address, ThreadTransport
 from ..runtime.transport import Answer, Recipe, Task
+from . import session
 from .placement import Reservation
 
 # A worker that answers nothing for this long counts as lost. A busy one still answers, since
@@ -24,8 +28,11 @@ class Worker:
     """One actor: a thread for each of its shards, and one more that takes deliveries."""
 
     def open(self, recipes: Sequence[Recipe], number: int, workers: list[Any]) -> None:
+        encoders: dict[int, wire.Encoder] = defaultdict(wire.Encoder)  # one for each sending thread
+
         def courier(address: Address, batch: Batch) -> None:
-            workers[address[1] // len(recipes)].deliver.remote(address, wire.pack(batch))
+            sender, receiver, _ = address
+            workers[receiver // len(recipes)].deliver.remote(address, encoders[sender].pack(batch))
 
         self._threads = ThreadTransport(recipes, number * len(recipes), courier)
 
@@ -33,7 +40,7 @@ class Worker:
         return self._threads.run(tasks)
 
     @ray.method(concurrency_group="post")  # type: ignore[untyped-decorator]
-    def deliver(self, address: Address, packed: bytes) -> None:
+    def deliver(self, address: Address, packed: NDArray[np.uint8]) -> None:
         self._threads.post(address, wire.unpack(packed))
 
     @ray.method(concurrency_group="post")  # type: ignore[untyped-decorator]
@@ -46,13 +53,15 @@ class RayTransport:
 
     def __init__(self, workers: int, recipes: Sequence[Recipe]) -> None:
         self._each = len(recipes) // workers
-        self._session = _session()
+        self._ray = session.identity()
         self._reservation = Reservation(workers, self._each)
         self.actors: list[Any] = []
         try:
             actor = ray.remote(concurrency_groups={"post": 1})(Worker)
             for number in range(workers):
-                self.actors.append(actor.options(**self._reservation.actor_options(number)).remote())
+                self.actors.append(
+                    actor.options(**self._reservation.actor_options(number)).remote()
+                )
             self._gather(
                 [
                     worker.open.remote(self._share(recipes, number), number, self.actors)
@@ -63,15 +72,17 @@ class RayTransport:
             self.close()
             raise
 
+    @property
+    def alive(self) -> bool:
+        return session.identity() == self._ray
+
     def run(self, tasks: Sequence[Task[Answer]]) -> list[Answer]:
-        if _session() != self._session:
-            raise ClusterError("the Ray that held the workers has been shut down")
         calls = [actor.run.remote(self._share(tasks, n)) for n, actor in enumerate(self.actors)]
         return [answer for answers in self._gather(calls) for answer in answers]
 
     def close(self) -> None:
         # Any call to a Ray that is gone would start another, with Ray's own defaults.
-        if _session() == self._session:
+        if self.alive:
             for actor in self.actors:
                 ray.kill(actor)
             self._reservation.release()
@@ -105,13 +116,6 @@ class RayTransport:
                 _answer(pings.pop(worker)[0], worker)
             elif time.monotonic() - pings[worker][1] > SILENCE_SECONDS:
                 raise ClusterError(f"worker {worker} has not answered for {SILENCE_SECONDS:g} s")
-
-
-def _session() -> tuple[str, str] | None:
-    if not ray.is_initialized():
-        return None
-    context = ray.get_runtime_context()
-    return context.gcs_address, context.get_job_id()
 
 
 def _answer(call: Any, worker: int) -> Any:

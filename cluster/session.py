@@ -7,6 +7,7 @@ import secrets
 import socket
 import tempfile
 import threading
+import time
 from contextlib import ExitStack, suppress
 from typing import Any
 from unittest import mock
@@ -27,9 +28,10 @@ _PRIVATE_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_AUTH_MODE": "token",
+    "RAY_free_objects_period_milliseconds": "0",  # so that the next batch reuses the same pages
 }
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
-_CONNECT_SECONDS = 5
+_PATIENCE_SECONDS = 5
 
 _lock = threading.RLock()
 _undo = ExitStack()  # whatever we started or changed
@@ -43,7 +45,9 @@ def find(address: str | None) -> bool:
         if ray.is_initialized():
             current = ray.get_runtime_context().gcs_address
             if address not in (None, "auto", current, _joined):
-                raise ClusterError(f"cannot join {address}: this process is on the Ray at {current}")
+                raise ClusterError(
+                    f"cannot join {address}: this process is on the Ray at {current}"
+                )
             return not _private
         shutdown()  # the user may have called ray.shutdown() on ours
         address = address or os.environ.get("RAY_ADDRESS") or _started_here()
@@ -88,6 +92,14 @@ def start_private() -> None:
         _private = True
 
 
+def identity() -> tuple[str, str] | None:
+    """Something that differs after Ray has been shut down, even if it is then started again."""
+    if not ray.is_initialized():
+        return None
+    context = ray.get_runtime_context()
+    return context.gcs_address, context.get_job_id()
+
+
 def shutdown() -> None:
     """Stop the private Ray, or leave a cluster that we joined. A user's own is left alone."""
     global _private, _joined
@@ -124,7 +136,7 @@ def _started_here() -> str | None:
 def _answers(address: str) -> bool:
     host, _, port = address.rpartition("://")[2].rpartition(":")
     try:
-        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        socket.create_connection((host.strip("[]"), int(port)), _PATIENCE_SECONDS).close()
     except (OSError, ValueError, OverflowError):
         return False
     return True
@@ -154,13 +166,30 @@ def _store_bytes() -> int:
 
 def _stop(folder: str) -> None:
     """Stop Ray, then any of its helpers that would take a minute to notice."""
-    helpers = []
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            if any(folder in word for word in child.cmdline()):
-                helpers += [child, *child.children(recursive=True)]
+    helpers = _processes_of(folder)
     ray.shutdown()
-    for helper in helpers:
+    # Stopped while it was starting, Ray may have launched more since we looked.
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        if not (helpers := [p for p in helpers if _kill(p)] or _processes_of(folder)):
+            break
+        time.sleep(0.02)
+
+
+def _processes_of(folder: str) -> list[psutil.Process]:
+    """Ray's programs that were started on our private folder, and their children."""
+    found = []
+    for process in psutil.process_iter():
         with suppress(psutil.Error):
-            helper.kill()
-    psutil.wait_procs(helpers, timeout=_CONNECT_SECONDS)
+            command = process.cmdline()
+            if ray.__path__[0] in " ".join(command[:3]) and folder in " ".join(command):
+                found += [process, *process.children(recursive=True)]
+    return found
+
+
+def _kill(process: psutil.Process) -> bool:
+    """Whether it may still be running."""
+    with suppress(psutil.Error):
+        process.kill()
+        return bool(process.status() != psutil.STATUS_ZOMBIE)
+    return False

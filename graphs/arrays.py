@@ -32,12 +32,13 @@ def real_array(value: ArrayLike, name: str) -> NDArray[Any]:
     return array
 
 
-def real_number(value: Any, name: str, least: float = -math.inf) -> float:
-    """Check that `value` is one finite number, no less than `least`."""
+def real_number(value: Any, name: str, least: float = -math.inf, most: float = math.inf) -> float:
+    """Check that `value` is one finite number within the bounds."""
     if not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise ModelError(f"{name} must be a finite number, not {value!r}")
-    if float(value) < least:
-        raise ModelError(f"{name} must be at least {least:g}, not {value!r}")
+    if not least <= float(value) <= most:
+        bound = f"at least {least:g}" if float(value) < least else f"at most {most:g}"
+        raise ModelError(f"{name} must be {bound}, not {value!r}")
     return float(value)
 
 

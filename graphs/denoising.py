@@ -52,7 +52,7 @@ def denoising_grid(
         raise ModelError("the image must be grey; restore a colour image one channel at a time")
     labels = whole_number(labels, "labels", least=2)
     grey = intensities(image, white_level(image) if white is None else white)[..., 0]
-    cap = math.inf if data_cap in (None, math.inf) else real_number(data_cap, "data_cap", least=0)
+    cap = math.inf if data_cap in (None, math.inf) else real_number(data_cap, "data_cap", 0, 1e30)
     costs = DenoisingCosts(grey, known, labels, cap, bool(squared))
     nearest = np.rint(np.clip(grey, 0, 255) / costs.step)
     return Grid(

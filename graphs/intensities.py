@@ -69,6 +69,8 @@ def contrast_weights(
     weight = np.float32(real_number(factor, "the contrast factor", least=0))
     vertical, horizontal = (
         np.where(steps < limit, weight, np.float32(1))
-        for steps in squared_steps(intensities(array, white_level(array) if white is None else white))
+        for steps in squared_steps(
+            intensities(array, white_level(array) if white is None else white)
+        )
     )
     return vertical, horizontal

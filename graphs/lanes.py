@@ -100,7 +100,10 @@ def _broadcast(context: Any, builder: Any, number: Any, lanes: _LanesType, value
 
 
 def _primitive(
-    typing: Callable[..., Any], emit: Callable[..., Any], function: Any = None, first: Any = types.Any
+    typing: Callable[..., Any],
+    emit: Callable[..., Any],
+    function: Any = None,
+    first: Any = types.Any,
 ) -> Any:
     """Define a new operation, or extend the operator `function` to a `first` operand of ours.
 
@@ -172,8 +175,12 @@ for _operator, _emit in {
     abs: _llvm("fabs"),
 }.items():
     _primitive(_alike, _emit, _operator, _LanesType)
-_primitive(_comparing, lambda builder, a, b: builder.fcmp_ordered("<", a, b), operator.lt, _LanesType)
-_primitive(_comparing, lambda builder, a, b: builder.fcmp_ordered(">", a, b), operator.gt, _LanesType)
+_primitive(
+    _comparing, lambda builder, a, b: builder.fcmp_ordered("<", a, b), operator.lt, _LanesType
+)
+_primitive(
+    _comparing, lambda builder, a, b: builder.fcmp_ordered(">", a, b), operator.gt, _LanesType
+)
 
 # Both give their second argument if the first is NaN.
 minimum: Callable[[Operand, Operand], Lanes] = _primitive(

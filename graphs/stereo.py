@@ -49,7 +49,10 @@ def stereo_grid(
             in the first `disparities - 1` columns, where some matches are outside.
         white: the value of full brightness, if `white_level` would guess it wrongly.
     """
-    pair = {"the left image": image_array(left, "left"), "the right image": image_array(right, "right")}
+    pair = {
+        "the left image": image_array(left, "left"),
+        "the right image": image_array(right, "right"),
+    }
     require_same_size(pair)
     left, right = pair.values()
     if left.shape != right.shape:
@@ -60,12 +63,13 @@ def stereo_grid(
     white = white_level(left, right) if white is None else white
     images = intensities(left, white), intensities(right, white)
     channels = left.shape[2]
-    weight = real_number(3 / channels if data_weight is None else data_weight, "data_weight", 0)
+    data_weight = 3 / channels if data_weight is None else data_weight
+    weight = real_number(data_weight, "data_weight", least=0, most=1e20)
     if data_cap is None or data_cap == math.inf:
         data_cap = weight * channels * 255.0 ** (1 + squared)
     matching = _Matching(
         weight=weight,
-        cap=real_number(data_cap, "data_cap", least=0),
+        cap=real_number(data_cap, "data_cap", least=0, most=1e30),
         squared=bool(squared),
         subpixel=bool(subpixel),
         whole=subpixel and all((image == np.floor(image)).all() for image in images),
@@ -108,7 +112,9 @@ class StereoCosts(Costs):
     def at(self, labels: NDArray[np.int32]) -> NDArray[np.float32]:
         return self._match(labels, labels.shape)
 
-    def _match(self, labels: NDArray[np.int32] | None, shape: tuple[int, ...]) -> NDArray[np.float32]:
+    def _match(
+        self, labels: NDArray[np.int32] | None, shape: tuple[int, ...]
+    ) -> NDArray[np.float32]:
         _, width, channels = self.left.shape
         ranges = np.full((2, channels, 3, width + self.labels + 2 * WIDTH), np.inf, np.float32)
         out = np.empty(math.prod(shape) + WIDTH, np.float32)  # the last vector may overhang

@@ -1,9 +1,10 @@
 """Cutting a grid into horizontal strips, one for each shard, at every scale of a pyramid."""
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
-DEEPEST_RIM = 8  # rows; an iteration uses up two
+DEEPEST_RIM = 20  # rows; an iteration uses up two
 THINNEST = 3  # rows at the coarsest scale: enough to fill a neighbour's rim for one iteration
 
 
@@ -40,8 +41,8 @@ def cut_strips(height: int, width: int, levels: int, count: int) -> list[tuple[S
     unit = 1 << (levels - 1)
     cuts = [*(unit * (height // unit * i // count) for i in range(count)), height]
     thinnest = min(stop - start for start, stop in pairwise(cuts))
-    # Rims are computed and stored twice, so each is at most an eighth of a strip.
-    rim = min(DEEPEST_RIM, max(2, thinnest // 16 * 2))
+    # A deeper rim means fewer exchanges but more repeated work; a square root balances the two.
+    rim = min(DEEPEST_RIM, 2 * max(1, math.isqrt(thinnest) // 3))
 
     def at_level(start: int, stop: int, level: int) -> Strip:
         start, stop, rows, columns = (-(-size >> level) for size in (start, stop, height, width))

@@ -6,7 +6,9 @@ from .shard import Link, Schedule, Shard, exchange
 class Loopy:
     """In place, colour by colour. Any partition gives the same messages as a single shard."""
 
-    def run(self, shard: Shard, link: Link, iterations: int, damping: float, measure: bool) -> float:
+    def run(
+        self, shard: Shard, link: Link, iterations: int, damping: float, measure: bool
+    ) -> float:
         residual = 0.0
         while iterations:
             if not shard.reach:

@@ -15,8 +15,8 @@ import math
 from typing import NamedTuple
 
 from ..graphs.compiling import inlined, with_methods
-from .elementary import exp, log, soft_minimum
 from ..graphs.lanes import Lanes, Operand, maximum, minimum, multiply_add, where
+from .elementary import exp, log, soft_minimum
 
 INFINITY = math.inf
 # Finite costs stop here, so that overflow can never forge a hard zero.

@@ -37,7 +37,9 @@ class Shard(Protocol):
 class Schedule(Protocol):
     """Decides when a shard computes and when it talks. It runs once for each shard, in parallel."""
 
-    def run(self, shard: Shard, link: Link, iterations: int, damping: float, measure: bool) -> float:
+    def run(
+        self, shard: Shard, link: Link, iterations: int, damping: float, measure: bool
+    ) -> float:
         """Advance by `iterations`. If `measure`, return the residual of the last."""
 
 

@@ -21,7 +21,7 @@ from .transport import OpenTransport
 
 DEFAULT_ITERATIONS = 100
 _SHORTEST_ROUND = 4
-_ENTRIES_PER_ROUND = 1 << 28
+_ENTRIES_PER_ROUND = 1 << 30
 
 
 class Driver:
@@ -32,7 +32,10 @@ class Driver:
         self._loaded: Grid | None = None
         labels = plan.shape[2]
         self._transport = open_transport(
-            [partial(GridShard, number, scales, labels) for number, scales in enumerate(plan.strips)]
+            [
+                partial(GridShard, number, scales, labels)
+                for number, scales in enumerate(plan.strips)
+            ]
         )
 
     def solve(self, grid: Grid, maximise: bool, options: Options, report: Report) -> Result:
@@ -45,7 +48,12 @@ class Driver:
         self._transport.run([partial(_start, part, maximise, options.warm_start) for part in parts])
         self._loaded = grid
         trace = self._iterate(options, began, report)
-        return self._result(self._transport.run([_finish] * self.plan.shards), trace, maximise, options)
+        return self._result(
+            self._transport.run([_finish] * self.plan.shards), trace, maximise, options
+        )
+
+    def serves(self, plan: Plan) -> bool:
+        return plan == self.plan and self._transport.alive
 
     def close(self) -> None:
         self._transport.close()
@@ -55,10 +63,11 @@ class Driver:
         # News moves two pixels an iteration, and once it has crossed a chain the answer is final.
         chain = height * width if 1 in (height, width) else 0
         most = options.max_iterations or DEFAULT_ITERATIONS + chain
+        entries = height * width * labels
         limit = math.inf if options.time_limit is None else options.time_limit
         schedule, done, trace = options.chosen_schedule(), 0, []
         while done < most:
-            count = min(_round_length(done, height * width * labels), most - done)
+            count = min(_round_length(done if options.tol else most, entries), most - done)
             done += count
             measure = bool(options.tol) or done == most or limit < math.inf
             task = partial(_advance, schedule, count, options.damping, measure)

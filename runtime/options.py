@@ -77,7 +77,9 @@ class Options:
     def memory_bytes(self) -> int | None:
         if self.memory is None:
             return None
-        match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d\d?)?) *(?:([kmgt])(i?))?b?", str(self.memory).lower())
+        match = re.fullmatch(
+            r"(\d+\.?\d*(?:e\+?\d\d?)?) *(?:([kmgt])(i?))?b?", str(self.memory).lower()
+        )
         if not match:
             raise OptionError(f'memory must be bytes or a size like "2GB", not {self.memory!r}')
         number, prefix, binary = match.groups()

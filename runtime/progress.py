@@ -19,4 +19,6 @@ def progress_bar(shown: bool) -> Iterator[Report]:
     columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
         task = bar.add_task("Planning", total=None)
-        yield lambda text, done, most: bar.update(task, description=text, completed=done, total=most)
+        yield lambda text, done, most: bar.update(
+            task, description=text, completed=done, total=most
+        )

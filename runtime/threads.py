@@ -66,7 +66,9 @@ class _Seat:
 
 
 class ThreadTransport:
-    """A `Transport` for the shards numbered from `first`. `courier` takes batches for any others."""
+    """A `Transport` for the shards numbered from `first`. `courier` takes batches for others."""
+
+    alive = True
 
     def __init__(
         self,

@@ -16,6 +16,10 @@ Task = Callable[[Part, Link], Answer]
 class Transport(Protocol):
     """Holds shards, numbered from 0, and gives each a `Link` to the others."""
 
+    @property
+    def alive(self) -> bool:
+        """False once the place that held the shards is gone."""
+
     def run(self, tasks: Sequence[Task[Answer]]) -> list[Answer]:
         """Run one task on each shard, all at once. After an error it is good only for `close`."""
 

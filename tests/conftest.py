@@ -12,8 +12,18 @@ os.environ["RAY_ADDRESS"] = "local"
 
 
 @pytest.fixture(scope="session")
-def data():
+def require():
+    """Skip a test that lacks something, except in CI, where it fails."""
+
+    def check(present, reason):
+        if not present:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def data(require):
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no public test data in {folder}")
+    require(folder.is_dir(), f"no public test data in {folder}")
     return folder

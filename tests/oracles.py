@@ -3,9 +3,10 @@
 import itertools
 from dataclasses import dataclass
 
-import beliefmesh as bm
 import numpy as np
 from scipy.special import logsumexp, softmax
+
+import beliefmesh as bm
 
 
 def soft_min(values, axis):
@@ -37,7 +38,11 @@ class Case:
             for axis, other in enumerate([(y + 1, x), (y, x + 1)]):
                 if other[0] < height and other[1] < width:
                     weight = 1 if self.weights is None else self.weights[axis][y, x]
-                    yield (y, x), other, weight * self.table if weight else 0 * np.eye(len(self.table))
+                    yield (
+                        (y, x),
+                        other,
+                        weight * self.table if weight else 0 * np.eye(len(self.table)),
+                    )
 
     def energies(self, labellings):
         """For [..., H, W] labels."""
@@ -96,7 +101,9 @@ class Case:
 
         log_z = sum(entropy(beliefs[p]) - expect(beliefs[p], self.costs[p]) for p in pixels)
         for p, q, table in self.edges():
-            pair = softmax(-(self.cavity(messages, p, q)[:, None] + table + self.cavity(messages, q, p)))
+            pair = softmax(
+                -(self.cavity(messages, p, q)[:, None] + table + self.cavity(messages, q, p))
+            )
             log_z += entropy(pair) - entropy(beliefs[p]) - entropy(beliefs[q]) - expect(pair, table)
         return np.reshape([beliefs[p] for p in pixels], self.costs.shape), log_z
 
@@ -104,7 +111,9 @@ class Case:
 KINDS = ["potts", "linear", "short linear", "uncapped linear", "quadratic", "table", "hard table"]
 
 
-def random_case(shape, kind="linear", *, weight=0.7, weights=None, forbid=False, ties=False, seed=0):
+def random_case(
+    shape, kind="linear", *, weight=0.7, weights=None, forbid=False, ties=False, seed=0
+):
     """`weights` is None or the least edge weight; `forbid` adds hard zeros to the pixels' costs."""
     rng = np.random.default_rng(seed)
     height, width, labels = shape
@@ -119,7 +128,7 @@ def random_case(shape, kind="linear", *, weight=0.7, weights=None, forbid=False,
         table = weight * (draw(labels, labels) - 1)
         if kind == "hard table":
             table[rng.random(table.shape) < 0.25] = np.inf
-            table[0, 0] = 0.5
+            table[-1, 0], table[0, 0] = np.inf, 0.5
         pairwise = bm.Table(costs=table)
     elif kind == "potts":
         table, pairwise = distance_table(labels, weight, 1, 1), bm.Potts(weight)
@@ -133,3 +142,11 @@ def random_case(shape, kind="linear", *, weight=0.7, weights=None, forbid=False,
         sizes = (height - 1, width), (height, width - 1)
         edge_weights = tuple(rng.uniform(weights, 1.5, s) * (rng.random(s) > 0.1) for s in sizes)
     return Case(costs, table, pairwise, edge_weights)
+
+
+def assert_identical(one, other):
+    """Two results agree to the last bit in everything but the time taken."""
+    ours, theirs = one.to_dict(), other.to_dict()
+    for result in ours, theirs:
+        result["trace"] = [(check["iterations"], check["residual"]) for check in result["trace"]]
+    np.testing.assert_equal(ours, theirs)

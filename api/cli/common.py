@@ -92,13 +92,21 @@ def require_lossless(path: Path) -> None:
 
 
 def report(
-    result: "bm.Result", seconds: float, facts: dict[str, Any], outputs: list[Path | None], as_json: bool
+    result: "bm.Result",
+    seconds: float,
+    facts: dict[str, Any],
+    outputs: list[Path | None],
+    as_json: bool,
 ) -> None:
     """Print what was found. `facts` are the command's own."""
     if as_json:
         print(json.dumps(_without_infinities(result.to_dict()) | facts | {"seconds": seconds}))
         return
-    lines = {"energy": f"{result.energy:,.10g}", "status": result.status, "time": f"{seconds:.2f} s"}
+    lines = {
+        "energy": f"{result.energy:,.10g}",
+        "status": result.status,
+        "time": f"{seconds:.2f} s",
+    }
     for name, value in facts.items():
         lines[name.replace("_", " ")] = f"{value:.2f}" if isinstance(value, float) else value
     lines["wrote"] = ", ".join(map(str, filter(None, outputs)))

@@ -16,9 +16,9 @@ _DISPARITIES = 64
 
 @common.with_solver_options
 def demo(
-    picture: Annotated[
-        Path, Option("--output", "-o", help="Where to draw the answer.")
-    ] = Path("demo.png"),
+    picture: Annotated[Path, Option("--output", "-o", help="Where to draw the answer.")] = Path(
+        "demo.png"
+    ),
     as_json: common.Json = False,
     **options: Any,
 ) -> None:

@@ -51,7 +51,10 @@ def denoise(
     if weight is None:
         weight = default_weight(smoothness, labels, squared)
     settings = {"labels": labels, "data_cap": data_cap, "squared": squared, "white": white}
-    settings |= {"keep_known": keep_known, "pairwise": common.smoothness_term(smoothness, weight, cap)}
+    settings |= {
+        "keep_known": keep_known,
+        "pairwise": common.smoothness_term(smoothness, weight, cap),
+    }
 
     began = time.perf_counter()
     grids = [bm.denoising_grid(channel, known, **settings) for channel in np.moveaxis(pixels, 2, 0)]

@@ -63,7 +63,9 @@ def segment(
         from beliefmesh.pictures import Panel, save_panels, tinted
 
         given = photo if strokes is None else tinted(photo, strokes, marks)
-        save_panels(picture, [Panel("Input", given), Panel("Classes", tinted(photo, classes, marks))])
+        save_panels(
+            picture, [Panel("Input", given), Panel("Classes", tinted(photo, classes, marks))]
+        )
     names = range(grid.shape[2]) if marks is None else marks.tolist()
     counts = np.bincount(classes.ravel(), minlength=grid.shape[2]).tolist()
     facts = {"pixels_of_each_class": dict(zip(map(str, names), counts, strict=True))}

@@ -31,7 +31,9 @@ def stereo(
     picture: common.Picture = None,
     smoothness: common.Smoothness = "linear",
     weight: Annotated[float, Option(help="The cost of a jump of one.")] = 4,
-    cap: Annotated[float | None, Option(help="The most a jump costs, in weights. Default: 6.")] = None,
+    cap: Annotated[
+        float | None, Option(help="The most a jump costs, in weights. Default: 6.")
+    ] = None,
     data_cap: Annotated[float, Option(help="The most a mismatch costs; inf for no cap.")] = 20,
     data_weight: Annotated[
         float | None, Option(help="Multiplies mismatches. Default: 1 for colour, 3 for grey.")
@@ -88,7 +90,11 @@ def errors(found: "NDArray[Any]", truth: "NDArray[Any]") -> dict[str, float]:
 
 
 def draw(
-    path: Path, left: "NDArray[Any]", found: "NDArray[Any]", truth: "NDArray[Any] | None", count: int
+    path: Path,
+    left: "NDArray[Any]",
+    found: "NDArray[Any]",
+    truth: "NDArray[Any] | None",
+    count: int,
 ) -> None:
     from beliefmesh.pictures import Panel, save_panels
 

@@ -95,6 +95,5 @@ def _row_weights(model: Grid) -> NDArray[np.float64]:
 def _require_possible(tile: Tile, first: int, place: int) -> None:
     if place >= 0:
         row, column = divmod(place, tile.strip.width)
-        raise ImpossibleEvidence(
-            f"the hard constraints leave no label for pixel ({tile.strip.top + first + row}, {column})"
-        )
+        pixel = tile.strip.top + first + row, column
+        raise ImpossibleEvidence(f"the hard constraints leave no label for pixel {pixel}")

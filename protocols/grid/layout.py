@@ -21,7 +21,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...graphs.compiling import inlined, with_methods
-from ...graphs.lanes import WIDTH, Lanes, Vectors, from_next_lane, from_previous_lane, join, split, vectors
+from ...graphs.lanes import (
+    WIDTH,
+    Lanes,
+    Vectors,
+    from_next_lane,
+    from_previous_lane,
+    join,
+    split,
+    vectors,
+)
 from ..semirings import Semiring
 
 

@@ -91,7 +91,9 @@ def edge_weights(part: Grid, strip: Strip) -> NDArray[np.float32]:
     """[2, rows + 1, W]: the weights above and left of each pixel of a strip with its rims."""
     assert part.edge_weights is not None
     weights = np.zeros((2, strip.bottom - strip.top + 1, strip.width), np.float32)
-    for target, source in zip((weights[0, 1:-1], weights[1, :-1, 1:]), part.edge_weights, strict=True):
+    for target, source in zip(
+        (weights[0, 1:-1], weights[1, :-1, 1:]), part.edge_weights, strict=True
+    ):
         np.multiply(source, base_weight(part.pairwise), out=target, dtype=np.float64)
     return weights
 

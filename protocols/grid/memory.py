@@ -49,9 +49,8 @@ class Buffers:
         for level in reversed(range(1, len(strips))):
             for kind, shape in enumerate(self._shapes[level]):
                 if (level, kind) == (1, 1):
-                    written = (strips[0].stop - strips[0].top + 1) * self._row
-                    read = (strips[1].stop - strips[1].top) * math.prod(shape[1:])
-                    end = max(end, fine_costs + written - read)
+                    read = ((strips[0].bottom + 1) // 2 - strips[1].top) * math.prod(shape[1:])
+                    end = max(end, fine_costs + fine_messages - read)
                 self._offsets[level][kind] = end
                 end += math.prod(shape)
         self._size = max(end, fine_costs + fine_messages)
@@ -80,4 +79,6 @@ class Buffers:
             for offsets, shapes in zip(self._offsets, self._shapes, strict=True)
         ]
         work = aligned_empty(work_vectors(self._labels), WIDE)
-        return arrays, Scratch(work, aligned_empty(self._depth * SAVED_ROWS * self._row), self._depth)
+        return arrays, Scratch(
+            work, aligned_empty(self._depth * SAVED_ROWS * self._row), self._depth
+        )

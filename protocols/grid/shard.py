@@ -131,8 +131,10 @@ class GridShard(Tile):
         for level in reversed(range(len(self._tiles) - 1)):
             fine, coarse = self._tiles[level : level + 2]
             Loopy().run(coarse, link, COARSE_ITERATIONS, damping=0.0, measure=False)
-            start, stop = fine.span(0)
+            # What is left of the coarse rim is spread too, which can save an exchange.
+            margin = min(2 * coarse.fresh, fine.strip.rim)
+            start, stop = fine.span(margin)
             offsets, one = self._spreading[level], self.ring.one
             spread_messages(coarse.level, fine.level, start, stop, offsets, self.scratch.rows, one)
-            fine.messages[stop] = one  # the edges under the grid, or else renewed with the rim
-            fine.fresh = 0
+            fine.messages[stop] = one  # right at the grid's border, and stale anywhere else
+            fine.fresh = max(margin - 1, 0)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...graphs.compiling import inlined, kernel
-from ..elementary import FLUSH_TO_ZERO, swap_subnormal_mode
 from ...graphs.lanes import full_like, maximum, multiply_add, vectors, where
+from ..elementary import FLUSH_TO_ZERO, swap_subnormal_mode
 from ..recurrences import Recurrence, Work
 from ..semirings import INFINITY, Semiring
 from .layout import Level, block_at, half_of, mirror_ghost, parity_of

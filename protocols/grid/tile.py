@@ -85,7 +85,12 @@ class Tile:
         return (red, black), start - top
 
     def _sweep(
-        self, level: Level, spans: list[tuple[int, int]], colours: int, damping: float, measure: bool
+        self,
+        level: Level,
+        spans: list[tuple[int, int]],
+        colours: int,
+        damping: float,
+        measure: bool,
     ) -> None:
         rows = self.scratch.depth, SAVED_ROWS, level.messages[0].size
         saved = self.scratch.rows[: math.prod(rows)].reshape(rows)

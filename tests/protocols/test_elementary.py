@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from numba import njit
+
 from beliefmesh.graphs.lanes import WIDTH, vectors
 from beliefmesh.protocols.elementary import exp, log, soft_minimum
-from numba import njit
 
 
 def apply(function, values):

@@ -1,11 +1,12 @@
 """Answers on grids, against enumeration, dynamic programming and dense belief propagation."""
 
-import beliefmesh as bm
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracles import KINDS, Case, random_case
+
+import beliefmesh as bm
 
 
 def assert_answers(case, energy, marginals, log_z, **options):

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from oracles import random_case, soft_min
+
 from beliefmesh.graphs.strips import cut_strips
 from beliefmesh.protocols.grid.layout import from_slots
 from beliefmesh.protocols.grid.shard import GridShard
-from oracles import random_case, soft_min
 
 # kind, labels, weight, least edge weight, and the recurrence expected for min-sum and sum-product
 CASES = [

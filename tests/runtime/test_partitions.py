@@ -1,21 +1,14 @@
 """However a grid is cut up, the answer is that of one shard, to the last bit."""
 
-import beliefmesh as bm
-import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracles import KINDS, assert_identical, random_case
+
+import beliefmesh as bm
 from beliefmesh.protocols.grid import layout
 from beliefmesh.runtime import wire
 from beliefmesh.runtime.threads import Mailbox
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from oracles import KINDS, random_case
-
-
-def assert_identical(one, other):
-    ours, theirs = one.to_dict(), other.to_dict()
-    for result in ours, theirs:
-        result["trace"] = [(check["iterations"], check["residual"]) for check in result["trace"]]
-    assert ours == theirs
 
 
 @settings(max_examples=120)
@@ -40,7 +33,9 @@ def test_any_number_of_threads_gives_one_answer(
     assert_identical(verb(grid, threads=1, **options), verb(grid, threads=threads, **options))
 
 
-@pytest.mark.parametrize("shape", [(193, 45, 3), (200, 130, 2), (333, 17, 5), (256, 256, 4)])
+@pytest.mark.parametrize(
+    "shape", [(193, 45, 3), (200, 130, 2), (333, 17, 5), (256, 256, 4), (1801, 40, 2)]
+)
 def test_deep_pyramids_with_deep_rims_give_one_answer(shape):
     grid = random_case(shape, weights=0).grid
     assert bm.plan(grid, threads=4, levels=5).shards == 4
@@ -69,7 +64,7 @@ def test_rims_from_a_processor_with_other_vectors_are_understood(monkeypatch):
 
     def deliver_converted(self, address, batch):
         converted = {name: in_other_lanes(name, rows) for name, rows in batch.items()}
-        deliver(self, address, wire.unpack(wire.pack(converted)))
+        deliver(self, address, wire.unpack(wire.Encoder().pack(converted)))
 
     monkeypatch.setattr(Mailbox, "deliver", deliver_converted)
     alone = bm.most_probable(grid, threads=1, levels=2)

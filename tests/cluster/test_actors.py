@@ -1,0 +1,99 @@
+"""Real actors on the private Ray."""
+
+import os
+import signal
+import threading
+import time
+
+import numpy as np
+import psutil
+import pytest
+import ray
+from oracles import assert_identical, random_case
+
+import beliefmesh as bm
+from beliefmesh.cluster import actors
+
+GRID = random_case((200, 90, 6), weights=0, forbid=True).grid
+
+
+@pytest.fixture(scope="module", autouse=True)
+def private_ray():
+    yield
+    bm.shutdown()
+
+
+def worker_pids(solver):
+    return solver._driver._transport.run([lambda *_: os.getpid()] * solver._driver.plan.shards)
+
+
+@pytest.mark.parametrize(("workers", "threads"), [(1, 1), (2, 1), (2, 2), (4, None)])
+def test_workers_give_the_answer_of_one_process(workers, threads):
+    with bm.Solver(GRID, workers=workers, threads=threads, levels=4) as solver:
+        best = solver.most_probable()
+        assert_identical(best, bm.most_probable(GRID, threads=1, levels=4))
+        assert_identical(solver.marginals(), bm.marginals(GRID, threads=1, levels=4))
+        assert best.assignment.flags.writeable
+        assert len(set(worker_pids(solver)) - {os.getpid()}) == workers
+
+
+def test_one_set_of_actors_takes_new_models_and_reports_their_errors():
+    rng = np.random.default_rng(0)
+    stereo = bm.stereo_grid(*rng.integers(0, 256, (2, 200, 90, 3)), 6)
+    hard = random_case((200, 90, 6), "hard table").grid
+    with bm.Solver(stereo, workers=2, threads=1, levels=1, warm_start=False) as solver:
+        assert_identical(solver.most_probable(), bm.most_probable(stereo, levels=1))
+        pids = worker_pids(solver)
+        solver.update(hard)
+        assert_identical(solver.most_probable(), bm.most_probable(hard))
+        assert worker_pids(solver) == pids
+        solver.update(GRID)
+        row, column, label = np.argwhere(np.isinf(GRID.costs))[-1]
+        with pytest.raises(bm.ImpossibleEvidence, match=rf"pixel \({row}, {column}\)"):
+            solver.most_probable({(row, column): label})
+
+
+def test_more_workers_than_rows():
+    grid = random_case((7, 22, 3)).grid
+    assert bm.plan(grid, workers=50).workers == 2
+    assert_identical(bm.most_probable(grid, workers=50), bm.most_probable(grid))
+
+
+def test_more_workers_than_memory_is_refused():
+    tall = bm.Grid(np.zeros((300_000, 2, 2)), bm.Potts(1))
+    with pytest.raises(bm.TooLarge, match="50000 workers"):
+        bm.most_probable(tall, workers=50_000)
+
+
+def test_cores_that_are_taken_are_shared_and_given_back():
+    with bm.Solver(GRID, workers=2, threads=os.cpu_count() // 2 or 1) as holder:
+        held = holder.most_probable()
+        assert_identical(bm.most_probable(GRID, workers=2), held)
+        processes = [psutil.Process(pid) for pid in worker_pids(holder)]
+    assert not psutil.wait_procs(processes, timeout=20)[1]
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_worker_lost_in_mid_run_is_an_error_not_a_hang(fault, monkeypatch):
+    with bm.Solver(GRID, workers=2, threads=1, warm_start=False) as solver:
+        expected = solver.most_probable()
+        victim = psutil.Process(worker_pids(solver)[1])
+        threading.Timer(0.5, victim.send_signal, [fault]).start()
+        began = time.monotonic()
+        with monkeypatch.context() as patch:
+            patch.setattr(actors, "SILENCE_SECONDS", 3)
+            with pytest.raises(bm.ClusterError, match="worker 1"):
+                solver.most_probable(tol=0, max_iterations=10**9)
+        assert time.monotonic() - began < 30
+        if fault == signal.SIGSTOP and victim.is_running():
+            victim.kill()
+        assert_identical(solver.most_probable(), expected)
+
+
+def test_a_solver_whose_ray_was_shut_down_starts_no_default_ray():
+    with bm.Solver(GRID, workers=1, warm_start=False) as solver:
+        expected = solver.most_probable()
+        bm.shutdown()
+        assert_identical(solver.most_probable(), expected)
+        ray.shutdown()
+    assert not ray.is_initialized()

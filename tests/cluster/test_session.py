@@ -1,0 +1,193 @@
+"""Starting, joining and stopping Ray, each in a process of its own."""
+
+import ipaddress
+import os
+import re
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import textwrap
+
+import psutil
+import pytest
+
+PRELUDE = """
+import os, sys, numpy as np, beliefmesh as bm
+grid = bm.Grid(np.random.default_rng(0).random((128, 40, 4)), bm.Potts(0.2))
+def solve(**options):
+    assert bm.most_probable(grid, workers=2, **options).energy == bm.most_probable(grid).energy
+"""
+
+# A user's own Ray, kept to loopback in the way that docs/ray.md describes.
+USERS_RAY = """
+os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0",
+                  RAY_ENABLE_UV_RUN_RUNTIME_ENV="0", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN="a" * 64)
+import ray, ray._private.node
+ray._private.node.Node.start_api_server = lambda *a, **k: None
+SMALL = dict(num_cpus=1, num_gpus=0, resources={"TPU": 0}, object_store_memory=10**8,
+             include_dashboard=False)
+"""
+
+
+class Script:
+    """Runs Python with a private home and a mark by which its descendants can be found."""
+
+    def __init__(self, folder):
+        self.folder, self.mark = folder, secrets.token_hex(8)
+        self.environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
+        self.environment |= dict.fromkeys(["HOME", "TMPDIR", "RAY_TMPDIR"], folder)
+        self.environment |= {"TEST_MARK": self.mark, "SPT_NOENV": "1"}
+
+    def start(self, *parts, prefix=()):
+        code = "".join(map(textwrap.dedent, (PRELUDE, *parts)))
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        command = [*prefix, sys.executable, "-u", "-c", code]
+        return subprocess.Popen(
+            command,
+            env=self.environment,
+            cwd=self.folder,
+            text=True,
+            start_new_session=True,
+            **pipes,
+        )
+
+    def run(self, *parts, prefix=()):
+        process = self.start(*parts, prefix=prefix)
+        output, errors = process.communicate(timeout=240)
+        assert process.returncode == 0, errors
+        return output + errors
+
+    def processes(self):
+        everyone = psutil.process_iter(["environ"], ad_value={})
+        return [p for p in everyone if (p.info["environ"] or {}).get("TEST_MARK") == self.mark]
+
+
+@pytest.fixture
+def script():
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # short, for Ray's sockets
+        yield (script := Script(folder))
+        for process in script.processes():
+            process.kill()
+
+
+def test_the_private_ray_contacts_nothing_outside_is_quiet_and_leaves_nothing(script, require):
+    namespace = ["unshare", "--net", "--map-root-user"]
+    tools = all(map(shutil.which, ["unshare", "ip", "strace"]))
+    require(tools and not subprocess.call([*namespace, "true"]), "needs unshare, ip and strace")
+    trace = f"{script.folder}/trace"
+    strace = [
+        "strace",
+        "-f",
+        "--seccomp-bpf",
+        "-o",
+        trace,
+        "-e",
+        "trace=bind,connect,sendto,sendmsg",
+    ]
+    loopback_only = [*namespace, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+    assert script.run("solve()", prefix=loopback_only + strace) == ""
+    with open(trace) as calls:
+        found = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', text := calls.read())
+    addresses = {ipaddress.ip_address(address.removeprefix("::ffff:")) for address in found}
+    assert addresses
+    assert all(address.is_loopback for address in addresses), addresses
+    assert "htons(53)" not in text  # no name was looked up
+    assert script.processes() == []
+    assert os.listdir(script.folder) == ["trace"]
+
+
+def test_the_private_ray_listens_on_loopback_and_wants_its_token(script):
+    process = script.start("""
+        os.environ["RAY_AUTH_MODE"] = "disabled"
+        import ray  # before beliefmesh has set anything
+        with bm.Solver(grid, workers=2) as solver:
+            solver.most_probable()
+            print(ray.get_runtime_context().gcs_address, os.environ["RAY_AUTH_TOKEN"])
+            input()
+        bm.shutdown()
+        assert os.environ["RAY_AUTH_MODE"] == "disabled" and "RAY_AUTH_TOKEN" not in os.environ
+    """)
+    address, token = process.stdout.readline().split()
+    sockets = [c for p in script.processes() for c in p.net_connections() if c.status == "LISTEN"]
+    assert len(sockets) >= 4
+    assert {c.laddr.ip.removeprefix("::ffff:") for c in sockets} == {"127.0.0.1"}
+
+    def knock(token):
+        return script.run(f"""
+            os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN="{token}")
+            import ray
+            try:
+                ray._raylet.GcsClient("{address}").get_all_node_info(timeout=10)
+                print("let in")
+            except ray.exceptions.AuthenticationError:
+                print("refused")
+        """)
+
+    assert "let in" in knock(token)
+    assert "refused" in knock("wrong")
+    process.communicate("\n", timeout=60)
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize("moment", ["starting", "solving"])
+def test_ctrl_c_leaves_no_process(script, moment):
+    process = script.start(f"""
+        solver = bm.Solver(grid, workers=2)
+        if {moment == "solving"}:
+            solver.most_probable()
+        print()
+        solver.most_probable(tol=0, max_iterations=10**9)
+    """)
+    process.stdout.readline()
+    while not any(p.name() == "raylet" for p in script.processes()):
+        assert process.poll() is None
+    os.killpg(process.pid, signal.SIGINT)
+    assert "KeyboardInterrupt" in process.communicate(timeout=60)[1]
+    assert script.processes() == []
+
+
+def test_a_ray_started_in_this_process_is_used_shared_and_left_running(script):
+    printed = script.run(
+        USERS_RAY,
+        """
+        ray.init(address="local", **SMALL)
+        solve()  # two workers, one core
+        bm.shutdown()
+        print(len(ray._private.state.actors()), ray.get(ray.remote(lambda: "alive").remote()))
+        huge = bm.Grid(np.broadcast_to(0.0, (10**6, 10**5, 9)), bm.Potts(1))
+        try:
+            bm.most_probable(huge, workers=2)
+        except bm.TooLarge as error:
+            print(error)
+        """,
+    )
+    assert "2 alive" in printed
+    assert "the cluster's memory" in printed
+
+
+def test_a_cluster_on_this_machine_or_at_an_address_is_joined_and_left_running(script):
+    printed = script.run(
+        USERS_RAY,
+        """
+        from ray.cluster_utils import Cluster
+        cluster = Cluster(initialize_head=True, head_node_args=SMALL)
+        for options in {}, {"address": cluster.address}:
+            solve(**options)
+            print("joined", ray.get_runtime_context().gcs_address == cluster.address)
+            bm.shutdown()
+        print("alive", cluster.remaining_processes_alive())
+        address = cluster.address
+        cluster.shutdown()
+        try:
+            solve(address=address)
+        except bm.ClusterError as error:
+            print(error)
+        """,
+    )
+    assert printed.count("joined True") == 2
+    assert "alive True" in printed
+    assert "no Ray answers" in printed
