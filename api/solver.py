@@ -1,6 +1,8 @@
 """The verbs, and the `Solver` that keeps their plan, buffers and actors between solves."""
 
 import sys
+import weakref
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -13,6 +15,7 @@ from beliefmesh.runtime.planner import SAFE_SHARE, Plan, make_plan
 from beliefmesh.runtime.progress import Report, progress_bar
 from beliefmesh.runtime.result import Result
 from beliefmesh.runtime.threads import ThreadTransport
+from beliefmesh.runtime.transport import OpenTransport
 
 
 class Solver:
@@ -26,6 +29,7 @@ class Solver:
         self.model = _require_model(model)
         self.options = Options().changed(options)
         self._driver: Driver | None = None
+        self._close_driver: Callable[[], Any] = lambda: None
 
     def most_probable(self, evidence: Evidence | None = None, **options: Any) -> Result:
         """The labelling of lowest energy that min-sum message passing finds."""
@@ -40,12 +44,13 @@ class Solver:
 
         Call it too after changing one of the model's arrays in place.
         """
-        self.model = _require_model(self.model if model is None else model).replace(**changes)
+        if model is None or model is self.model or changes:
+            model = _require_model(model or self.model).replace(**changes)
+        self.model = _require_model(model)
 
     def close(self) -> None:
-        if self._driver is not None:
-            driver, self._driver = self._driver, None
-            driver.close()
+        self._driver = None
+        self._close_driver()
 
     def __enter__(self) -> Self:
         return self
@@ -87,11 +92,14 @@ class Solver:
             room = int(SAFE_SHARE * machine.free_memory()) + held
             wanted.require_fit(maximise, room, "the memory that can be spared")
 
-        if self._driver is None and wanted.workers:
-            session.start_private()
-            self._driver = Driver(wanted, partial(actors.RayTransport, wanted.workers))
-        elif self._driver is None:
-            self._driver = Driver(wanted, ThreadTransport)
+        if self._driver is None:
+            transport: OpenTransport = ThreadTransport
+            if wanted.workers:
+                session.start_private()
+                transport = partial(actors.RayTransport, wanted.workers)
+            self._driver = Driver(wanted, transport)
+            # Actors hold handles to each other, so Ray would keep those of a forgotten Solver.
+            self._close_driver = weakref.finalize(self, self._driver.close)
         return self._driver
 
 

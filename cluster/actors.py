@@ -1,5 +1,6 @@
 """The Ray transport: actors that hold shards and send batches straight to one another."""
 
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,17 +23,22 @@ from .placement import Reservation
 # kernels release the GIL.
 SILENCE_SECONDS = 60.0
 _POLL_SECONDS = 1.0
+_CALLS_BETWEEN_CHECKS = 64
 
 
 class Worker:
     """One actor: a thread for each of its shards, and one more that takes deliveries."""
+
+    def __init__(self) -> None:
+        self._deliveries = _Watch()
 
     def open(self, recipes: Sequence[Recipe], number: int, workers: list[Any]) -> None:
         encoders: dict[int, wire.Encoder] = defaultdict(wire.Encoder)  # one for each sending thread
 
         def courier(address: Address, batch: Batch) -> None:
             sender, receiver, _ = address
-            workers[receiver // len(recipes)].deliver.remote(address, encoders[sender].pack(batch))
+            packed, worker = encoders[sender].pack(batch), receiver // len(recipes)
+            self._deliveries.add(workers[worker].deliver.remote(address, packed), worker)
 
         self._threads = ThreadTransport(recipes, number * len(recipes), courier)
 
@@ -45,7 +51,32 @@ class Worker:
 
     @ray.method(concurrency_group="post")  # type: ignore[untyped-decorator]
     def ping(self) -> None:
-        pass
+        """Fails if a batch from here was lost: its receiver would wait for ever."""
+        self._deliveries.check()
+
+
+class _Watch:
+    """Calls that nobody waits for, but whose failure or silence must be noticed."""
+
+    def __init__(self) -> None:
+        self._calls: dict[Any, tuple[int, float]] = {}
+        self._lock = threading.Lock()
+
+    def add(self, call: Any, worker: int) -> None:
+        with self._lock:
+            self._calls[call] = worker, time.monotonic()
+        if len(self._calls) % _CALLS_BETWEEN_CHECKS == 0:
+            self.check()
+
+    def check(self) -> None:
+        with self._lock:
+            for call in ray.wait(list(self._calls), num_returns=len(self._calls), timeout=0)[0]:
+                _answer(call, self._calls.pop(call)[0])
+            for worker, since in self._calls.values():
+                if time.monotonic() - since > SILENCE_SECONDS:
+                    raise ClusterError(
+                        f"worker {worker} has not answered for {SILENCE_SECONDS:g} s"
+                    )
 
 
 class RayTransport:
@@ -98,24 +129,17 @@ class RayTransport:
         """
         pending = {call: worker for worker, call in enumerate(calls)}
         answers: dict[int, Any] = {}
-        pings: dict[int, tuple[Any, float]] = {}
+        pings = _Watch()
         while pending:
             ready, _ = ray.wait(list(pending), timeout=_POLL_SECONDS)
             for call in ready:
                 worker = pending.pop(call)
                 answers[worker] = _answer(call, worker)
             if not ready:
-                self._check_alive(pings)
+                pings.check()
+                for worker, actor in enumerate(self.actors):
+                    pings.add(actor.ping.remote(), worker)
         return [answers[worker] for worker in range(len(calls))]
-
-    def _check_alive(self, pings: dict[int, tuple[Any, float]]) -> None:
-        for worker, actor in enumerate(self.actors):
-            if worker not in pings:
-                pings[worker] = actor.ping.remote(), time.monotonic()
-            elif ray.wait([pings[worker][0]], timeout=0)[0]:
-                _answer(pings.pop(worker)[0], worker)
-            elif time.monotonic() - pings[worker][1] > SILENCE_SECONDS:
-                raise ClusterError(f"worker {worker} has not answered for {SILENCE_SECONDS:g} s")
 
 
 def _answer(call: Any, worker: int) -> Any:

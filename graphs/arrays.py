@@ -67,6 +67,6 @@ def require_finite(array: NDArray[Any], name: str) -> None:
 
 def frozen(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
     """Contiguous and read-only, so that Numba compiles one version for every flavour of input."""
-    view = np.require(array, dtype, "CAE").view()
+    view = np.require(array, dtype, ["C", "A"]).view()
     view.flags.writeable = False
     return view

@@ -29,6 +29,11 @@ def _source_digest() -> int:
     return zlib.crc32(b"".join(path.read_bytes() for path in sorted(files)))
 
 
+@functools.cache
+def _announce() -> None:
+    log.info("Compiling kernels for this processor. It takes a few seconds, the first time only.")
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
     """Numba's disk cache, made safe against edited helpers and simultaneous writers."""
 
@@ -42,7 +47,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         # Numba would first import all it needs to compile: 0.4 s, and of no use to our kernels.
         compiled = self._load_overload(signature, context)
         if compiled is None:
-            log.info("Compiling %s (first run only)", self._py_func.__name__)
+            _announce()
         return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:

@@ -41,7 +41,7 @@ def denoising_grid(
     as needed, so the [H, W, K] volume is never stored.
 
     Args:
-        mask: 0 where a pixel is missing. Such a pixel costs nothing, and may be NaN.
+        mask: dark where a pixel is missing. Such a pixel costs nothing, and may be NaN.
         pairwise: on labels; by default total variation, for noise of about 20 in 255.
         squared: False takes the absolute difference, which suits salt-and-pepper noise.
         keep_known: clamp every pixel that is not missing, and only inpaint.
@@ -63,16 +63,18 @@ def denoising_grid(
 
 
 def without_missing(
-    image: ArrayLike, mask: ArrayLike | None
+    image: ArrayLike, mask: ArrayLike | None, invert: bool = False
 ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """The checked image with its missing pixels black, and which pixels are known."""
     if mask is None:
         image = image_array(image, "image")
         return image, np.ones(image.shape[:2], np.bool_)
-    image, known = np.atleast_3d(real_array(image, "image")), image_array(mask, "mask").any(axis=2)
+    image, levels = np.atleast_3d(real_array(image, "image")), image_array(mask, "mask").max(axis=2)
+    # Soft brushes and JPEG leave blacks that are not quite 0.
+    known = (levels > levels.max() / 2) ^ invert
     require_same_size({"the image": image, "the mask": known})
     if not known.any():
-        raise ModelError("the mask is 0 everywhere, which marks every pixel as missing")
+        raise ModelError("the mask marks every pixel as missing")
     return image_array(np.where(known[..., None], image, 0), "image"), known
 
 

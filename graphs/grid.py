@@ -97,7 +97,11 @@ class Grid:
             "clamped": self.clamped,
         }
         if not changes.keys() & {"costs", "log_potentials", "potentials"}:
-            kept["costs"] = self.unary
+            # A stored array is checked again, in case it was changed in place.
+            unary = self.unary
+            kept |= (
+                {unary.scale: unary.array} if isinstance(unary, StoredCosts) else {"costs": unary}
+            )
         return Grid(**(kept | changes))
 
     def observe(self, evidence: Evidence) -> "Grid":

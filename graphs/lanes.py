@@ -92,7 +92,7 @@ def _shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(_INT, len(order))(order))
 
 
-@lower_cast(types.Number, _LanesType)
+@lower_cast(types.Number, _LanesType)  # type: ignore[untyped-decorator]
 def _broadcast(context: Any, builder: Any, number: Any, lanes: _LanesType, value: Any) -> Any:
     value = context.cast(builder, value, number, lanes.dtype)
     vector = builder.insert_element(context.get_value_type(lanes)(None), value, _INT(0))
@@ -222,7 +222,7 @@ exponent: Callable[[Lanes], Lanes] = _primitive(_alike, _exponent)
 
 
 def _join(builder: Any, *parts: Any) -> Any:
-    halves = [_shuffle(builder, *parts[i : i + 2], range(2 * WIDTH)) for i in (0, 2)]
+    halves = [_shuffle(builder, parts[i], parts[i + 1], range(2 * WIDTH)) for i in (0, 2)]
     return _shuffle(builder, halves[0], halves[1], range(WIDE))
 
 

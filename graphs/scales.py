@@ -43,9 +43,11 @@ def checked(scale: str, value: Any) -> NDArray[Any]:
 
 def as_costs(scale: str, array: NDArray[Any]) -> NDArray[Any]:
     """Convert to costs, in float32 if that holds the array's values exactly, else float64."""
-    dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
+    costs: NDArray[Any]
     if scale == "potentials":
         with np.errstate(divide="ignore"):
-            return np.negative(np.log(array, dtype=np.float64))
-    costs = array.astype(dtype, copy=False)
+            costs = np.log(array, dtype=np.float64)
+    else:
+        dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
+        costs = array.astype(dtype, copy=False)
     return costs if scale == "costs" else -costs

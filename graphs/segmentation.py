@@ -126,4 +126,5 @@ def _colour_costs(pixels: NDArray[np.float32], scribbles: NDArray[Any]) -> NDArr
             counts = np.tensordot(counts, blur, axes=(0, 0))  # each call turns the axes once
         shares = counts.ravel() / counts.sum()
         table[:, label] = -np.log((1 - _UNSEEN_SHARE) * shares + _UNSEEN_SHARE / len(table))
-    return table[colours]
+    costs: NDArray[np.float32] = table[colours]
+    return costs

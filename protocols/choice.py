@@ -5,8 +5,19 @@ from numpy.typing import NDArray
 
 from ..graphs.grid import Coupling
 from ..graphs.pairwise import Distance, Pairwise, Table
-from .recurrences import Band, Cones, Decay, Dense, Parabolas, Recurrence, Switch, WeightedDense
-from .semirings import LARGEST_SCALED_COUPLING, LogDomain, MinSum, Scaled, Semiring
+from .recurrences import (
+    LARGEST_RESCALED_COUPLING,
+    Band,
+    Cones,
+    Decay,
+    Dense,
+    Parabolas,
+    Recurrence,
+    Rescaled,
+    Switch,
+    WeightedDense,
+)
+from .semirings import LARGEST_SCALED_COUPLING, SCALED, LogDomain, MinSum, Scaled, Semiring
 
 # Measured crossovers, as the first distance at which V reaches its cap.
 _DECAY_BEATS_BAND = 5
@@ -26,6 +37,13 @@ def choose_recurrence(
     pairwise: Pairwise, labels: int, coupling: Coupling, ring: Semiring
 ) -> Recurrence:
     """The recurrence for V, to be used with edge weights multiplied by `base_weight`."""
+    gentle = not (coupling.hard or coupling.repels or coupling.strength > LARGEST_RESCALED_COUPLING)
+    if isinstance(ring, LogDomain) and gentle:
+        return Rescaled(_recurrence(pairwise, labels, coupling, SCALED))
+    return _recurrence(pairwise, labels, coupling, ring)
+
+
+def _recurrence(pairwise: Pairwise, labels: int, coupling: Coupling, ring: Semiring) -> Recurrence:
     if isinstance(pairwise, Table):
         costs = both_ways(pairwise)
         if coupling.weighted:

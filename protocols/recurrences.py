@@ -9,20 +9,25 @@ reads all of h before it writes, so a port may write in place. `work` has room f
 `work_vectors(K)` wide vectors.
 """
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..graphs.compiling import inlined, with_methods
 from ..graphs.lanes import WIDE, Lanes, Vectors, full_like, minimum, where, wide_vectors
-from .semirings import INFINITY, LogDomain, MinSum, Scaled, Semiring, saturate
+from .semirings import INFINITY, LARGEST_COST, SCALED, LogDomain, MinSum, Scaled, Semiring, saturate
+
+# `Rescaled` puts its best label at e^16, so what underflows is e^-103 of that. Beside the least
+# entry of a message, e^-72, even 65,536 such terms are below float32 precision.
+_HEADROOM = 16.0
+LARGEST_RESCALED_COUPLING = 72.0
 
 Work = NDArray[np.float32]  # [work_vectors(K), WIDE]
 
 
 def work_vectors(labels: int) -> int:
-    return 4 * labels + 2
+    return 5 * labels
 
 
 class Port(Protocol):
@@ -257,4 +262,40 @@ def _send_table(table: Dense | WeightedDense, ring: Semiring, port: Port, work: 
         port.write(c, where(present, saturate(ring.times(second, scale)), ring.one))
 
 
-Recurrence = Switch | Cones | Decay | Band | Parabolas | Dense | WeightedDense
+@with_methods
+class Rescaled(NamedTuple):
+    """Runs a recurrence on probabilities between one exp and one log an entry, for the log domain.
+
+    A single message spans only its own edge's range, so this is exact for much stronger couplings
+    than `Scaled`, whose products span those of four edges.
+    """
+
+    inner: Any  # a recurrence for `Scaled`
+
+    def send(self, ring: LogDomain, port: Port, work: Work) -> None:
+        h, lowest = wide_vectors(work, 4 * port.labels), full_like(port.weight, LARGEST_COST)
+        for a in range(port.labels):
+            h[a] = port.read(ring, a)
+            lowest = minimum(h[a], lowest)
+        self.inner.send(SCALED, _ScaledPort(port, h, lowest, port.weight, port.labels), work)
+
+
+@with_methods
+class _ScaledPort(NamedTuple):
+    port: Port
+    costs: Vectors
+    lowest: Lanes
+    weight: Lanes
+    labels: int
+
+    def read(self, ring: Semiring, label: int) -> Lanes:
+        return SCALED.from_cost(self.costs[label] - self.lowest - _HEADROOM)
+
+    def write(self, label: int, value: Lanes) -> None:
+        self.port.write(label, SCALED.to_cost(value))
+
+    def orient(self, forward: float, backward: float) -> Lanes:
+        return self.port.orient(forward, backward)
+
+
+Recurrence = Switch | Cones | Decay | Band | Parabolas | Dense | WeightedDense | Rescaled

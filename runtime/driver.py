@@ -63,21 +63,23 @@ class Driver:
         # News moves two pixels an iteration, and once it has crossed a chain the answer is final.
         chain = height * width if 1 in (height, width) else 0
         most = options.max_iterations or DEFAULT_ITERATIONS + chain
-        entries = height * width * labels
         limit = math.inf if options.time_limit is None else options.time_limit
-        schedule, done, trace = options.chosen_schedule(), 0, []
+        may_stop = options.tol > 0 or limit < math.inf
+        schedule, done, affordable, trace = options.chosen_schedule(), 0, math.inf, []
         while done < most:
-            count = min(_round_length(done if options.tol else most, entries), most - done)
+            length = _round_length(done if may_stop else most, height * width * labels)
+            count = int(min(length, most - done, affordable))
             done += count
-            measure = bool(options.tol) or done == most or limit < math.inf
+            measure, before = may_stop or done == most, time.perf_counter()
             task = partial(_advance, schedule, count, options.damping, measure)
             residual = max(self._transport.run([task] * self.plan.shards))
-            seconds = time.perf_counter() - began
+            now = time.perf_counter()
             report(f"Passing messages{f', residual {residual:.1e}' * measure}", done, most)
             if measure:
-                trace.append(Check(done, residual, seconds))
-            if (options.tol and residual <= options.tol) or seconds >= limit:
+                trace.append(Check(done, residual, now - began))
+            if (options.tol and residual <= options.tol) or now - began >= limit:
                 break
+            affordable = 1 + count * (began + limit - now) / (now - before)
         return trace
 
     def _result(

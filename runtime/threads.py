@@ -94,7 +94,7 @@ class ThreadTransport:
 
     def run(self, tasks: Sequence[Task[Answer]]) -> list[Answer]:
         own, *others = zip(tasks, self._seats, strict=True)
-        futures = [self._pool.submit(self._perform, *job) for job in others]
+        futures = [self._pool.submit(self._perform, task, seat) for task, seat in others]
         try:
             return [self._perform(*own), *(future.result() for future in futures)]
         except Abandoned as abandoned:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +19,9 @@ def denoise(
     mask: Annotated[
         Path | None, Option(help="Black where pixels are missing, to inpaint them.")
     ] = None,
+    invert_mask: Annotated[
+        bool, Option(help="The mask is white where pixels are missing.")
+    ] = False,
     output: Annotated[
         Path, Option("--output", "-o", help="Where to write the restored image.")
     ] = Path("denoised.png"),
@@ -43,21 +47,25 @@ def denoise(
     from beliefmesh.graphs.intensities import white_level
 
     common.check_outputs([output, picture], [image, mask])
-    if keep_known and not mask:
-        raise bm.OptionError("--keep-known needs --mask")
-    stored = bm.read_image(image)
-    pixels, known = without_missing(stored, bm.read_image(mask) if mask else None)
+    if (keep_known or invert_mask) and not mask:
+        raise bm.OptionError(f"--{'keep-known' if keep_known else 'invert-mask'} needs --mask")
+    stored, marks = bm.read_image(image), bm.read_image(mask) if mask else None
+    pixels, known = without_missing(stored, marks, invert_mask)
     white = white_level(pixels) if white is None else white
     if weight is None:
         weight = default_weight(smoothness, labels, squared)
-    settings = {"labels": labels, "data_cap": data_cap, "squared": squared, "white": white}
-    settings |= {
-        "keep_known": keep_known,
-        "pairwise": common.smoothness_term(smoothness, weight, cap),
-    }
+    energy = partial(
+        bm.denoising_grid,
+        labels=labels,
+        pairwise=common.smoothness_term(smoothness, weight, cap),
+        data_cap=data_cap,
+        squared=squared,
+        keep_known=keep_known,
+        white=white,
+    )
 
     began = time.perf_counter()
-    grids = [bm.denoising_grid(channel, known, **settings) for channel in np.moveaxis(pixels, 2, 0)]
+    grids = [energy(channel, known) for channel in np.moveaxis(pixels, 2, 0)]
     if "time_limit" in options:
         options["time_limit"] /= len(grids)
     results = []
@@ -81,7 +89,8 @@ def denoise(
         from beliefmesh.pictures import Panel, save_panels
 
         save_panels(picture, [Panel("Input", pixels), Panel("Restored", restored)])
-    common.report(result, seconds, {}, [output, picture], as_json)
+    facts = {"percent_inpainted": 100 * float(1 - known.mean())} if mask else {}
+    common.report(result, seconds, facts, [output, picture], as_json)
 
 
 def _joined(results: "list[bm.Result]") -> "bm.Result":

@@ -19,7 +19,7 @@ def pooling_offsets(fine_width: int, labels: int) -> NDArray[np.int32]:
     half = half_for(fine_width)
     lane, j = np.divmod(np.arange((fine_width + 1) // 2), half)
     offsets = (j * labels * WIDTH + lane).astype(np.int32)
-    return to_blocks(offsets[None], fill=half * labels * WIDTH)[0]
+    return to_blocks(offsets[None], fill=half * labels * WIDTH).squeeze(0)
 
 
 def spreading_offsets(fine_width: int, labels: int) -> NDArray[np.int32]:
@@ -57,7 +57,8 @@ def pool_costs(
 def pool_weights(fine: NDArray[np.float32]) -> NDArray[np.float32]:
     """Pool [2, rows, W] weights above and left of each pixel."""
     above, left = np.pad(fine, ((0, 0), (0, fine.shape[1] % 2), (0, fine.shape[2] % 2)), "edge")
-    return 0.5 * np.stack([above[::2, ::2] + above[::2, 1::2], left[::2, ::2] + left[1::2, ::2]])
+    pairs = [above[::2, ::2] + above[::2, 1::2], left[::2, ::2] + left[1::2, ::2]]
+    return np.stack([pair / 2 for pair in pairs])
 
 
 @kernel

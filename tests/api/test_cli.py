@@ -93,6 +93,8 @@ def test_inpainting_alone_keeps_every_known_pixel(run):
     deep, mask = RNG.integers(0, 65536, (20, 20), np.uint16), RNG.random((20, 20)) > 0.2
     run("denoise in.png --mask m.png --keep-known", in_png=deep * mask, m_png=mask)
     np.testing.assert_array_equal(bm.read_image("denoised.png")[mask], deep[mask])
+    run("denoise in.png --mask m.jpg --invert-mask --keep-known -o 2.png", m_jpg=255 * ~mask)
+    np.testing.assert_array_equal(bm.read_image("2.png"), bm.read_image("denoised.png"))
 
 
 @pytest.mark.parametrize("marks", [(1, 2), ((255, 0, 0), (0, 255, 0))])

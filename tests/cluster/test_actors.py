@@ -90,6 +90,24 @@ def test_a_worker_lost_in_mid_run_is_an_error_not_a_hang(fault, monkeypatch):
         assert_identical(solver.most_probable(), expected)
 
 
+def test_a_batch_that_cannot_be_delivered_is_an_error_not_a_hang():
+    def send_what_cannot_be_unpacked(_, link):
+        link.send(1, {"rows": np.zeros(1, [("a", "u1", (0,))])})
+
+    with bm.Solver(GRID, workers=2, threads=1) as solver:
+        solver.most_probable()
+        with pytest.raises(bm.ClusterError, match="worker 1 failed"):
+            solver._driver._transport.run([send_what_cannot_be_unpacked, lambda _, k: k.receive(0)])
+
+
+def test_a_forgotten_solver_frees_its_actors():
+    solver = bm.Solver(GRID, workers=2)
+    solver.most_probable()
+    processes = [psutil.Process(pid) for pid in worker_pids(solver)]
+    del solver
+    assert not psutil.wait_procs(processes, timeout=20)[1]
+
+
 def test_a_solver_whose_ray_was_shut_down_starts_no_default_ray():
     with bm.Solver(GRID, workers=1, warm_start=False) as solver:
         expected = solver.most_probable()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from oracles import random_case, soft_min
 
+import beliefmesh as bm
 from beliefmesh.graphs.strips import cut_strips
 from beliefmesh.protocols.grid.layout import from_slots
 from beliefmesh.protocols.grid.shard import GridShard
@@ -43,21 +44,23 @@ def messages_after(case, maximise, iterations):
     return shard, found
 
 
-@pytest.mark.parametrize("semiring", ["MinSum", "Scaled", "LogDomain"])
+@pytest.mark.parametrize("semiring", ["MinSum", "Scaled", "Rescaled", "LogDomain"])
 @pytest.mark.parametrize(("kind", "labels", "weight", "weights", "for_max", "for_sum"), CASES)
 def test_messages_equal_the_dense_ones(
     semiring, kind, labels, weight, weights, for_max, for_sum, monkeypatch
 ):
     maximise = semiring == "MinSum"
-    if semiring == "LogDomain":
-        monkeypatch.setattr("beliefmesh.protocols.choice.LARGEST_SCALED_COUPLING", -1)
+    for limit in {"Rescaled": ["SCALED"], "LogDomain": ["SCALED", "RESCALED"]}.get(semiring, []):
+        monkeypatch.setattr(f"beliefmesh.protocols.choice.LARGEST_{limit}_COUPLING", -1)
     shape = (3, 4 if labels > 100 else 35, labels)
     case = random_case(shape, kind, weight=weight, weights=weights, forbid=True)
     shard, found = messages_after(case, maximise, iterations=2)
 
-    assert type(shard.term).__name__ == (for_max if maximise else for_sum)
-    needs_logs = kind == "hard table" and not maximise
-    assert type(shard.ring).__name__ == ("LogDomain" if needs_logs else semiring)
+    coupling, term = case.grid.coupling, getattr(shard.term, "inner", shard.term)
+    assert type(term).__name__ == (for_max if maximise else for_sum)
+    if (coupling.hard and not maximise) or (coupling.repels and semiring == "Rescaled"):
+        semiring = "LogDomain"
+    assert type(shard.ring if term is shard.term else shard.term).__name__ == semiring
     expected = case.messages(2, np.min if maximise else soft_min)
     for edge, message in found.items():
         np.testing.assert_allclose(
@@ -66,13 +69,19 @@ def test_messages_equal_the_dense_ones(
 
 
 @pytest.mark.parametrize("kind", ["potts", "linear", "uncapped linear", "quadratic", "table"])
-@pytest.mark.parametrize("weight", [2.5, 15.9, 40, 2000])
-def test_strong_couplings_lose_nothing_to_underflow(kind, weight):
-    case = random_case((3, 5, 8), kind, weight=weight)
-    case.costs *= 10 * weight
+@pytest.mark.parametrize("strength", [15.99, 71.99, 100, 5000, -15.99, -71.99])
+def test_strong_couplings_lose_nothing_to_underflow(kind, strength):
+    weight = strength / random_case((1, 1, 8), kind, weight=1).grid.coupling.strength
+    case = random_case((4, 9, 8), kind, weight=weight)
+    if kind == "table":
+        case.table *= abs(strength) / np.ptp(case.table)
+        case.pairwise = bm.Table(case.table)
+    case.costs *= 2 * abs(strength)
     _, found = messages_after(case, maximise=False, iterations=2)
     expected = case.messages(2, soft_min)
     for edge, message in found.items():
         np.testing.assert_allclose(
-            message - message.min(), expected[edge] - expected[edge].min(), atol=2e-5 * weight
+            message - message.min(),
+            expected[edge] - expected[edge].min(),
+            atol=5e-6 * abs(strength),
         )

@@ -33,6 +33,9 @@ def test_an_update_reuses_the_messages():
     assert np.abs(warm.marginals - cold.marginals).max() > 0.01
     np.testing.assert_allclose(warm.marginals, fresh.marginals, atol=1e-4)
     assert warm.log_z == pytest.approx(fresh.log_z, abs=1e-3)
+    case.costs[3, 4, 1] = np.nan
+    with pytest.raises(bm.ModelError, match="is nan"):
+        solver.update()
 
 
 def test_an_update_may_change_anything():
