@@ -178,11 +178,13 @@ def _add_edge_energies(
     for y in range(labels.shape[0]):
         above = beside = 0.0
         for x in range(labels.shape[1]):
-            # Testing the weight keeps 0 * inf out of the sum.
-            if y and (w := 1.0 if vertical is None else vertical[y - 1, x]):
-                above += w * matrix[np.uint32(labels[y - 1, x]), np.uint32(labels[y, x])]
-            if x and (w := 1.0 if horizontal is None else horizontal[y, x - 1]):
-                beside += w * matrix[np.uint32(labels[y, x - 1]), np.uint32(labels[y, x])]
+            label = np.uint32(labels[y, x])
+            w = 0.0 if y == 0 else 1.0 if vertical is None else vertical[y - 1, x]
+            if w != 0:  # which also keeps 0 * inf out of the sum
+                above += w * matrix[np.uint32(labels[y - 1, x]), label]
+            w = 0.0 if x == 0 else 1.0 if horizontal is None else horizontal[y, x - 1]
+            if w != 0:
+                beside += w * matrix[np.uint32(labels[y, x - 1]), label]
         sums[y] += above + beside
 
 

@@ -13,6 +13,7 @@ from .pairwise import Potts
 
 DEFAULT_WEIGHT = 8.0
 MAX_MARKS = 32
+_EDGE_FLOOR = 0.2  # without it, borders in texture are free and the answer is speckled
 _BINS = {1: 64, 3: 16}  # along each channel of a colour histogram
 _UNSEEN_SHARE = 0.05  # of a class's pixels, taken to have colours that its scribbles missed
 # A classifier's 0 is usually rounding, and as a hard zero it could not be smoothed away.
@@ -29,7 +30,7 @@ def segmentation_grid(
 ) -> Grid:
     """A grid with one label for each class, whose borders follow the image's edges.
 
-    Neighbours of different classes pay `weight * exp(-step ** 2 / (2 * mean of step ** 2))`.
+    Neighbours of different classes pay `weight * (0.2 + exp(-step^2 / (2 * mean of step^2)))`.
 
     Args:
         scribbles: [H, W] classes from 0, with -1 where unmarked (see `scribble_labels`). Marked
@@ -49,7 +50,7 @@ def segmentation_grid(
         raise ModelError("give scribbles, probabilities or both")
     steps = squared_steps(pixels)
     mean = sum(float(part.sum()) for part in steps) / max(sum(part.size for part in steps), 1)
-    vertical, horizontal = (np.exp(part / (-2 * mean or 1)) for part in steps)
+    vertical, horizontal = (_EDGE_FLOOR + np.exp(part / (-2 * mean or 1)) for part in steps)
     return Grid(costs, Potts(weight), edge_weights=(vertical, horizontal), clamped=scribbles)
 
 

@@ -20,8 +20,8 @@ from .recurrences import (
 from .semirings import LARGEST_SCALED_COUPLING, SCALED, LogDomain, MinSum, Scaled, Semiring
 
 # Measured crossovers, as the first distance at which V reaches its cap.
-_DECAY_BEATS_BAND = 5
-_PARABOLAS_BEAT_BAND = 256
+_DECAY_BEATS_BAND = 4
+_PARABOLAS_BEAT_BAND = 112
 
 
 def choose_semiring(coupling: Coupling, maximise: bool) -> Semiring:

@@ -6,7 +6,7 @@ Every `send` computes, for `WIDE` edges at once and in the semiring's own arithm
 
 where the port supplies the sender's cavity h and the edge weight w, and takes `out`. A recurrence
 reads all of h before it writes, so a port may write in place. `work` has room for
-`work_vectors(K)` wide vectors.
+`work_size(K)` numbers.
 """
 
 from typing import Any, NamedTuple, Protocol
@@ -23,11 +23,11 @@ from .semirings import INFINITY, LARGEST_COST, SCALED, LogDomain, MinSum, Scaled
 _HEADROOM = 16.0
 LARGEST_RESCALED_COUPLING = 72.0
 
-Work = NDArray[np.float32]  # [work_vectors(K), WIDE]
+Work = NDArray[np.float32]  # flat
 
 
-def work_vectors(labels: int) -> int:
-    return 5 * labels
+def work_size(labels: int) -> int:
+    return 5 * labels * WIDE
 
 
 class Port(Protocol):
@@ -69,7 +69,7 @@ class Switch(NamedTuple):
     jump: float
 
     def send(self, ring: Semiring, port: Port, work: Work) -> None:
-        h, below = wide_vectors(work), wide_vectors(work, port.labels)
+        h, below = wide_vectors(work), wide_vectors(work) + port.labels
         scale = _read_with_prefixes(ring, port, h, below)
         switch = ring.from_cost(port.weight * self.jump)
         above = full_like(scale, ring.zero)
@@ -118,8 +118,8 @@ class Decay(NamedTuple):
 
     def send(self, ring: Scaled | LogDomain, port: Port, work: Work) -> None:
         labels, n, w = port.labels, self.reach, port.weight
-        h, below = wide_vectors(work), wide_vectors(work, labels)
-        upward = wide_vectors(work, 2 * labels)
+        h, below = wide_vectors(work), wide_vectors(work) + labels
+        upward = wide_vectors(work) + 2 * labels
         scale = _read_with_prefixes(ring, port, h, below)
         r, floor = ring.from_cost(w), ring.from_cost(w * self.cap)
         at_reach = ring.times(floor, ring.complement(w * (n - self.cap)))
@@ -151,8 +151,8 @@ class Band(NamedTuple):
 
     def send(self, ring: Semiring, port: Port, work: Work) -> None:
         labels, n = port.labels, len(self.profile) - 1
-        h, below = wide_vectors(work), wide_vectors(work, labels)
-        taps = wide_vectors(work, 2 * labels)
+        h, below = wide_vectors(work), wide_vectors(work) + labels
+        taps = wide_vectors(work) + 2 * labels
         scale = _read_with_prefixes(ring, port, h, below)
         for d in range(1, n + 1):
             taps[d] = ring.from_cost(port.weight * self.profile[d])
@@ -183,39 +183,44 @@ class Parabolas(NamedTuple):
 
     def send(self, ring: MinSum, port: Port, work: Work) -> None:
         labels = port.labels
-        h, below = wide_vectors(work), wide_vectors(work, labels)
+        h, below = wide_vectors(work), wide_vectors(work) + labels
         scale = _read_with_prefixes(ring, port, h, below)
         for a in range(labels):
             h[a] = h[a] + scale
-        wide_vectors(work)[4 * labels] = port.weight
+        h[labels] = port.weight
+        hull = work[(labels + 1) * WIDE :]
         for lane in range(WIDE):
-            _lower_envelope(work, labels, lane)
+            weight = np.float64(work[labels * WIDE + lane])
+            if weight > 0:
+                _lower_envelope(work[lane : labels * WIDE : WIDE], weight, hull)
         for b in range(labels):
-            port.write(b, minimum(below[b], port.weight * self.cap))
+            port.write(b, where(port.weight > 0.0, minimum(h[b], port.weight * self.cap), 0.0))
 
 
 @inlined
-def _lower_envelope(work: Work, labels: int, lane: int) -> None:
-    """Rows of `work`, K at a time: input, output, hull labels, where each takes over; then w."""
-    out, hull, starts = labels, 2 * labels, 3 * labels
-    w = np.float64(work[4 * labels, lane])
-    size, start = 0, 0.0
-    for a in range(labels if w > 0 else 0):
-        height = np.float64(work[a, lane])
-        while size and height < INFINITY:
-            top = int(work[hull + size - 1, lane])
-            start = ((height - work[top, lane]) / (w * (a - top)) + a + top) / 2
-            if start > work[starts + size - 1, lane]:
+def _lower_envelope(h: Work, w: np.float64, hull: Work) -> None:
+    """Replace h(b) with the least h(a) + w (a - b)^2.
+
+    `hull` is a stack of triples: a label, its h, and the b from which its parabola is lowest.
+    """
+    top = np.uint32(0)  # unsigned, which spares each access the test for a negative index
+    three, two, one = np.uint32(3), np.uint32(2), np.uint32(1)
+    for a in range(len(h)):
+        if h[a] == INFINITY:
+            continue
+        start = -INFINITY
+        while top:
+            label, height = np.float64(hull[top - three]), np.float64(hull[top - two])
+            start = 0.5 * ((h[a] - height) / (w * (a - label)) + a + label)
+            if start > hull[top - one]:
                 break
-            size -= 1
-        if height < INFINITY:
-            work[hull + size, lane], work[starts + size, lane] = a, start if size else -INFINITY
-            size += 1
-    for b in range(labels - 1, -1, -1):
-        while size > 1 and work[starts + size - 1, lane] > b:
-            size -= 1
-        a = int(work[hull + size - 1, lane]) if size else b
-        work[out + b, lane] = work[a, lane] + w * (a - b) ** 2
+            top -= three
+        hull[top], hull[top + one], hull[top + two] = a, h[a], start
+        top += three
+    for b in range(len(h) - 1 if top else -1, -1, -1):
+        while top > three and hull[top - one] > b:
+            top -= three
+        h[b] = hull[top - two] + w * (hull[top - three] - b) ** 2
 
 
 @with_methods
@@ -247,7 +252,7 @@ class WeightedDense(NamedTuple):
 @inlined
 def _send_table(table: Dense | WeightedDense, ring: Semiring, port: Port, work: Work) -> None:
     labels = port.labels
-    h, below = wide_vectors(work), wide_vectors(work, labels)
+    h, below = wide_vectors(work), wide_vectors(work) + labels
     scale = _read_with_prefixes(ring, port, h, below)
     present = abs(port.weight) > 0.0
     for b in range(0, labels, 2):
@@ -273,7 +278,7 @@ class Rescaled(NamedTuple):
     inner: Any  # a recurrence for `Scaled`
 
     def send(self, ring: LogDomain, port: Port, work: Work) -> None:
-        h, lowest = wide_vectors(work, 4 * port.labels), full_like(port.weight, LARGEST_COST)
+        h, lowest = wide_vectors(work) + 4 * port.labels, full_like(port.weight, LARGEST_COST)
         for a in range(port.labels):
             h[a] = port.read(ring, a)
             lowest = minimum(h[a], lowest)

@@ -25,7 +25,7 @@ def segment(
         Option("--output", "-o", help="Where to write each pixel's mark, or its class number."),
     ] = Path("segments.png"),
     picture: common.Picture = None,
-    weight: Annotated[float, Option(help="The cost of a border where the image is flat.")] = 8,
+    weight: Annotated[float, Option(help="How much a border between classes costs.")] = 8,
     unmarked: Annotated[
         float | None, Option(help="The scribbles' blank value. Default: found from the file.")
     ] = None,

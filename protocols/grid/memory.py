@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...graphs.arrays import CHUNK_ENTRIES
-from ...graphs.lanes import WIDE, WIDTH
+from ...graphs.lanes import WIDTH
 from ...graphs.strips import Strip
-from ..recurrences import work_vectors
+from ..recurrences import work_size
 from .layout import aligned_empty, half_for
 from .sweep import SAVED_ROWS
 
@@ -61,7 +61,7 @@ class Buffers:
 
     def bytes(self, weighted: bool) -> int:
         """The most that the shard holds at once, apart from its answer."""
-        scratch = self._depth * SAVED_ROWS * self._row + work_vectors(self._labels) * WIDE
+        scratch = self._depth * SAVED_ROWS * self._row + work_size(self._labels)
         # A chunk of costs in float64 and float32, or a rim on its way to each neighbour.
         passing = max(6 * CHUNK_ENTRIES, 20 * self._row)
         # Weights have the shape of one label's messages, and are laid out from two copies.
@@ -78,7 +78,7 @@ class Buffers:
             ]
             for offsets, shapes in zip(self._offsets, self._shapes, strict=True)
         ]
-        work = aligned_empty(work_vectors(self._labels), WIDE)
+        work = aligned_empty(work_size(self._labels))
         return arrays, Scratch(
             work, aligned_empty(self._depth * SAVED_ROWS * self._row), self._depth
         )

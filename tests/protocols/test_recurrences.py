@@ -22,7 +22,7 @@ CASES = [
     ("uncapped linear", 12, 0.7, 0, "Cones", "Decay"),
     ("quadratic", 17, 0.7, 0, "Band", "Band"),
     ("quadratic", 3, -0.7, None, "Band", "Band"),
-    ("uncapped quadratic", 300, 1e-4, 0, "Parabolas", "Band"),
+    ("uncapped quadratic", 130, 5e-4, 0, "Parabolas", "Band"),
     ("table", 7, 0.7, None, "Dense", "Dense"),
     ("table", 4, 0.7, -1, "WeightedDense", "WeightedDense"),
     ("hard table", 6, 0.7, None, "Dense", "Dense"),
