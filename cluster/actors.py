@@ -47,7 +47,7 @@ class Worker:
 
     @ray.method(concurrency_group="post")  # type: ignore[untyped-decorator]
     def deliver(self, address: Address, packed: NDArray[np.uint8]) -> None:
-        self._threads.post(address, wire.unpack(packed))
+        self._threads.deliver(address, wire.unpack(packed))
 
     @ray.method(concurrency_group="post")  # type: ignore[untyped-decorator]
     def ping(self) -> None:

@@ -29,6 +29,9 @@ _PRIVATE_ENVIRONMENT = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_AUTH_MODE": "token",
     "RAY_free_objects_period_milliseconds": "0",  # so that the next batch reuses the same pages
+    # Without a dashboard nothing reads these, and gathering them takes time from the kernels.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
 }
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 _PATIENCE_SECONDS = 5
@@ -77,7 +80,10 @@ def start_private() -> None:
         stack.enter_context(folder)
         stack.callback(_stop, folder.name)
         # Even with the dashboard off, its process would ask cloud metadata servers where it is.
-        with mock.patch.object(Node, "start_api_server"):
+        # The log monitor would only poll for output that we have turned off.
+        with mock.patch.multiple(
+            Node, start_api_server=mock.DEFAULT, start_log_monitor=mock.DEFAULT
+        ):
             _init(
                 "start Ray",
                 address="local",

@@ -12,7 +12,7 @@ class Loopy:
         residual = 0.0
         while iterations:
             if not shard.reach:
-                exchange(shard, link)
+                exchange(shard, link, iterations + 1)  # with enough left to read the answer
             count = min(iterations, shard.reach)
             iterations -= count
             residual = shard.advance(count, damping, measure and not iterations)

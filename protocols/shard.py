@@ -11,7 +11,7 @@ class Link(Protocol):
     """One shard's line to the others, which are known by number."""
 
     def send(self, receiver: int, batch: Batch) -> None:
-        """Hand over a batch without waiting. The sender must not change it afterwards."""
+        """Copy a batch and send it on its way, without waiting for the receiver."""
 
     def receive(self, sender: int) -> Batch:
         """Wait for the next batch from one shard; they arrive in the order sent."""
@@ -27,8 +27,8 @@ class Shard(Protocol):
     def advance(self, iterations: int, damping: float, measure: bool) -> float:
         """Run at most `reach` iterations. If `measure`, return the residual of the last."""
 
-    def outgoing(self) -> dict[int, Batch]:
-        """The batch that each neighbouring shard needs to renew its rim."""
+    def outgoing(self, iterations: int) -> dict[int, Batch]:
+        """What each neighbour needs to run that many iterations, or as many as its rim allows."""
 
     def absorb(self, batches: dict[int, Batch]) -> None:
         """Renew the rim from one batch of each neighbour."""
@@ -66,6 +66,6 @@ def swap(link: Link, batches: dict[int, Batch]) -> dict[int, Batch]:
     return {sender: link.receive(sender) for sender in batches}
 
 
-def exchange(shard: Shard, link: Link) -> None:
-    """Renew a shard's rim. Its neighbours must do the same at the same point."""
-    shard.absorb(swap(link, shard.outgoing()))
+def exchange(shard: Shard, link: Link, iterations: int = 1) -> None:
+    """Renew a shard's rim for some iterations. Its neighbours must make the same call."""
+    shard.absorb(swap(link, shard.outgoing(iterations)))

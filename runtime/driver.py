@@ -67,7 +67,8 @@ class Driver:
         may_stop = options.tol > 0 or limit < math.inf
         schedule, done, affordable, trace = options.chosen_schedule(), 0, math.inf, []
         while done < most:
-            length = _round_length(done if may_stop else most, height * width * labels)
+            watched = may_stop or options.progress
+            length = _round_length(done, height * width * labels) if watched else most
             count = int(min(length, most - done, affordable))
             done += count
             measure, before = may_stop or done == most, time.perf_counter()
@@ -86,9 +87,10 @@ class Driver:
         self, pieces: list[Piece], trace: list[Check], maximise: bool, options: Options
     ) -> Result:
         values = [piece.values for piece in pieces]
-        # What Ray returns is read-only and pins its object store, so that is always copied.
-        alone = len(values) == 1 and not self.plan.workers
-        whole = values[0] if alone else np.concatenate(values)
+        if len(values) == 1 and not (maximise or self.plan.workers):
+            whole = values[0]  # saves a copy; what Ray returns is read-only, so that needs one
+        else:
+            whole = np.concatenate(values, dtype=np.int32 if maximise else np.float32)
         total = math.fsum(np.concatenate([piece.terms for piece in pieces]))
         if maximise and total == math.inf:
             warnings.warn(

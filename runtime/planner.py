@@ -87,9 +87,9 @@ def make_plan(grid: Grid, options: Options, cores: int) -> Plan:
     if workers:
         held += workers * WORKER_BYTES + grid.nbytes
     # An answer exists in pieces and then whole, and on Ray also in the object store.
-    label_bytes = 4 * height * width * (3 if workers else min(len(strips), 2))
-    needs = held + label_bytes, held + label_bytes * labels
-    treewidth = min(height, width) if height * width > 1 else 0
+    copies, pixels = 3 if workers else min(len(strips), 2), height * width
+    needs = held + pixels * (4 + 2 * copies), held + 4 * entries * copies
+    treewidth = min(height, width) if pixels > 1 else 0
     return Plan("bp", grid.shape, treewidth, levels, workers, tuple(strips), *needs)
 
 

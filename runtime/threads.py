@@ -83,14 +83,18 @@ class ThreadTransport:
             if courier and address[1] not in inboxes:
                 courier(address, batch)
             else:
-                inboxes[address[1]].deliver(address, batch)
+                inboxes[address[1]].deliver(address, {k: v.copy() for k, v in batch.items()})
 
-        self.post, self._inboxes = post, inboxes
+        self._inboxes = inboxes
         self._seats = [
             _Seat(recipe(), _Link(number, post, inbox))
             for recipe, (number, inbox) in zip(recipes, inboxes.items(), strict=True)
         ]
         self._pool = ThreadPoolExecutor(len(recipes), thread_name_prefix="beliefmesh")
+
+    def deliver(self, address: Address, batch: Batch) -> None:
+        """Take in a batch that another process's courier brought."""
+        self._inboxes[address[1]].deliver(address, batch)
 
     def run(self, tasks: Sequence[Task[Answer]]) -> list[Answer]:
         own, *others = zip(tasks, self._seats, strict=True)

@@ -19,7 +19,7 @@ from .layout import aligned_empty, half_for
 from .tile import Tile
 
 
-def read_labels(tile: Tile, model: Grid, link: Link, number: int) -> Piece:
+def read_labels(tile: Tile, model: Grid, link: Link) -> Piece:
     """Labels, and the energy of each row. `model` is the tile's strip with its rims."""
     (start, stop), strip = tile.span(0), tile.strip
     # The row above ours comes too, for the energy of the edges between them.
@@ -27,14 +27,15 @@ def read_labels(tile: Tile, model: Grid, link: Link, number: int) -> Piece:
     skip = int(strip.start == 0)
     if model.coupling.hard or 1 in (strip.height, strip.width):
         if not skip:
-            labels[0] = link.receive(number - 1)["labels"]
+            labels[0] = link.receive(tile.number - 1)["labels"]
         _decode_in_order(tile, model, labels)
         if strip.stop < strip.height:
-            link.send(number + 1, {"labels": labels[-1]})
+            link.send(tile.number + 1, {"labels": labels[-1]})
     else:
         _decode_by_colour(tile, model, start - 1 + skip, labels[skip:])
     energies = model.crop(start - 1 + skip, stop).row_energies(labels[skip:])
-    return Piece(labels[1:], energies[1 - skip :])
+    # Narrow, since pieces travel and are held beside the whole answer.
+    return Piece(labels[1:].astype(np.min_scalar_type(model.shape[2] - 1)), energies[1 - skip :])
 
 
 def read_marginals(tile: Tile, model: Grid, cost_offsets: NDArray[np.float64]) -> Piece:

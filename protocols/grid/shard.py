@@ -1,6 +1,6 @@
 """A grid shard from start to finish: load the model, solve the coarse scales, read the answer."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +36,7 @@ class GridShard(Tile):
         self._pooling = [pooling_offsets(strip.width, labels) for strip in strips[:-1]]
         self._spreading = [spreading_offsets(strip.width, labels) for strip in strips[:-1]]
         self._cost_offsets = np.empty(len(self.costs))  # taken off each row's costs
-        self._number, self._maximise = number, False
+        self._maximise = False
         self._held_hard_zeros = False
         self._messages_in: type | None = None  # the semiring, if they can start another solve
 
@@ -67,7 +67,7 @@ class GridShard(Tile):
         if not self.reach:
             exchange(self, link)
         if self._maximise:
-            return read_labels(self, self.model, link, self._number)
+            return read_labels(self, self.model, link)
         return read_marginals(self, self.model, self._cost_offsets)
 
     def _load_costs(self, tiles: list[Tile]) -> None:
@@ -106,17 +106,17 @@ class GridShard(Tile):
         """A coarse rim covers more of the model than we hold, so it comes from its owner."""
         weighted, coarse = self.model.coupling.weighted, list(enumerate(tiles))[1:]
         batches: dict[int, Batch] = {}
-        for level, tile in coarse:
-            for neighbour, (sent, _) in tile.borders.items():
-                batch = batches.setdefault(neighbour, {})
-                batch[f"costs {level}"] = tile.costs[sent].copy()
-                if weighted:
-                    batch[f"weights {level}"] = weights[level][:, sent]
-        for neighbour, batch in swap(link, batches).items():
-            for level, tile in coarse:
-                tile.absorb_costs(neighbour, batch[f"costs {level}"])
-                if weighted:
-                    weights[level][:, tile.borders[neighbour][1]] = batch[f"weights {level}"]
+        for neighbour, (level, tile) in product(self.neighbours, coarse):
+            sent, _ = tile.border(neighbour, tile.strip.rim)
+            batch = batches.setdefault(neighbour, {})
+            batch[f"costs {level}"] = tile.costs[sent]
+            if weighted:
+                batch[f"weights {level}"] = weights[level][:, sent]
+        for (neighbour, batch), (level, tile) in product(swap(link, batches).items(), coarse):
+            _, received = tile.border(neighbour, tile.strip.rim)
+            tile.absorb_costs(received, batch[f"costs {level}"])
+            if weighted:
+                weights[level][:, received] = batch[f"weights {level}"]
 
     def _level(self, tile: Tile, weights: NDArray[np.float32]) -> Level:
         rows = np.arange(len(tile.messages))

@@ -35,14 +35,20 @@ class Tile:
         self.costs, self.messages = arrays
         self.fresh = 0  # rows of each rim that are up to date
         self._changes = np.empty((len(self.messages), WIDTH), np.float32)
-        # For each neighbour, the rows that we send and the rows that we receive. The edges under
-        # a rim are stored with the next row, so one more row travels up than down.
-        self.borders: dict[int, tuple[slice, slice]] = {}
-        start, stop, rim = *self.span(0), strip.rim
-        if strip.start > 0:
-            self.borders[number - 1] = slice(start, start + rim + 1), slice(0, start)
-        if strip.stop < strip.height:
-            self.borders[number + 1] = slice(stop - rim, stop), slice(stop, stop + rim + 1)
+        self.number = number
+        self.neighbours = [number - 1] * (strip.start > 0) + [number + 1] * (
+            strip.stop < strip.height
+        )
+
+    def border(self, neighbour: int, depth: int) -> tuple[slice, slice]:
+        """The rows that we send to a neighbour, and those that it sends, for a rim of some depth.
+
+        The edges under a rim are stored with the next row, so one more row travels up than down.
+        """
+        start, stop = self.span(0)
+        if neighbour < self.number:
+            return slice(start, start + depth + 1), slice(start - depth, start)
+        return slice(stop - depth, stop), slice(stop, stop + depth + 1)
 
     def span(self, margin: int) -> tuple[int, int]:
         """Where in our arrays our own rows lie, with `margin` rows of each rim."""
@@ -55,7 +61,7 @@ class Tile:
 
     @property
     def reach(self) -> int:
-        return self.fresh // 2 if self.borders else sys.maxsize
+        return self.fresh // 2 if self.neighbours else sys.maxsize
 
     def advance(self, iterations: int, damping: float, measure: bool) -> float:
         if iterations > self.reach:
@@ -97,22 +103,22 @@ class Tile:
         plan = Pass(np.array(spans), colours, float(damping), measure, saved, self._changes)
         sweep(self.ring, self.term, level, self.scratch.work, plan)
 
-    def outgoing(self) -> dict[int, Batch]:
+    def outgoing(self, iterations: int) -> dict[int, Batch]:
+        depth = min(2 * iterations, self.strip.rim)
         return {
-            neighbour: {"messages": self.messages[sent].copy()}
-            for neighbour, (sent, _) in self.borders.items()
+            neighbour: {"messages": self.messages[self.border(neighbour, depth)[0]]}
+            for neighbour in self.neighbours
         }
 
     def absorb(self, batches: dict[int, Batch]) -> None:
-        for neighbour, (_, received) in self.borders.items():
+        for neighbour in self.neighbours:
             rows = batches[neighbour]["messages"]
             if rows.shape[-1] != WIDTH:  # from a processor with another vector width
                 rows = to_slots(*from_slots(rows, self.strip.width), fill=self.ring.one)
-            self.messages[received] = rows
-        self.fresh = self.strip.rim
+            self.fresh = len(rows) - (neighbour > self.number)
+            self.messages[self.border(neighbour, self.fresh)[1]] = rows
 
-    def absorb_costs(self, neighbour: int, rows: NDArray[np.float32]) -> None:
+    def absorb_costs(self, received: slice, rows: NDArray[np.float32]) -> None:
         if rows.shape[-1] != WIDTH:
             rows = to_blocks(from_blocks(rows, self.strip.width), fill=0)
-        rim = self.costs[self.borders[neighbour][1]]
-        rim[:] = rows[: len(rim)]
+        self.costs[received] = rows[: len(self.costs[received])]
