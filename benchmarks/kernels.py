@@ -1,7 +1,7 @@
 """One thread's time for each message entry, by pairwise term, label count and semiring."""
 
 import numpy as np
-from timing import median_seconds, row, start_table
+from timing import median_seconds, row, seconds, start_table
 
 import beliefmesh as bm
 
@@ -21,8 +21,12 @@ def terms(labels, strength):
 def nanoseconds(costs, term, maximise):
     with bm.Solver(bm.Grid(costs, term), threads=1, levels=1, tol=0) as solver:
         solve = solver.most_probable if maximise else solver.marginals
-        one, five = (median_seconds(lambda n=n: solve(max_iterations=n), 3) for n in (1, 5))
-    return f"{(five - one) / 4 / (4 * costs.size) * 1e9:.2g}"
+        solve(max_iterations=1)
+        extra = max(2, int(0.2 / seconds(lambda: solve(max_iterations=1))))
+        short, long = (
+            median_seconds(lambda n=n: solve(max_iterations=n), 3) for n in (1, 1 + extra)
+        )
+    return f"{float(f'{(long - short) / extra / (4 * costs.size) * 1e9:.2g}'):g}"
 
 
 if __name__ == "__main__":

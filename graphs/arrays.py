@@ -70,3 +70,11 @@ def frozen(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
     view = np.require(array, dtype, ["C", "A"]).view()
     view.flags.writeable = False
     return view
+
+
+Spare = NDArray[np.float32] | None
+
+
+def room(spare: Spare, size: int) -> NDArray[np.float32]:
+    """Flat space, from `spare` if it is large enough: fresh pages cost more than filling them."""
+    return spare[:size] if spare is not None and size <= len(spare) else np.empty(size, np.float32)

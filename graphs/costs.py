@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .arrays import Spare
 from .scales import as_costs
 
 
@@ -27,8 +28,8 @@ class Costs(ABC):
         """Some of the rows, holding no more data than they need."""
 
     @abstractmethod
-    def volume(self) -> NDArray[Any]:
-        """All the costs, as float32 or float64; never NaN or -inf."""
+    def volume(self, spare: Spare) -> NDArray[Any]:
+        """All the costs, as float32 or float64; never NaN or -inf. They may lie in `spare`."""
 
     @abstractmethod
     def at(self, labels: NDArray[np.int32]) -> NDArray[Any]:
@@ -54,7 +55,7 @@ class StoredCosts(Costs):
     def crop(self, start: int, stop: int) -> "StoredCosts":
         return StoredCosts(self.array[start:stop], self.scale)
 
-    def volume(self) -> NDArray[Any]:
+    def volume(self, spare: Spare) -> NDArray[Any]:
         return as_costs(self.scale, self.array)
 
     def at(self, labels: NDArray[np.int32]) -> NDArray[Any]:

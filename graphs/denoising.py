@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .arrays import real_array, real_number, whole_number
+from .arrays import Spare, real_array, real_number, room, whole_number
 from .costs import Costs
 from .errors import ModelError
 from .grid import FREE, Grid
@@ -101,14 +101,15 @@ class DenoisingCosts(Costs):
     def crop(self, start: int, stop: int) -> "DenoisingCosts":
         return replace(self, grey=self.grey[start:stop], known=self.known[start:stop])
 
-    def volume(self) -> NDArray[np.float32]:
-        return self._costs(np.arange(self.labels))
+    def volume(self, spare: Spare) -> NDArray[np.float32]:
+        out = room(spare, math.prod(self.shape)).reshape(self.shape)
+        return self._costs(np.arange(self.labels), out)
 
     def at(self, labels: NDArray[np.int32]) -> NDArray[np.float32]:
-        return self._costs(labels[..., None])[..., 0]
+        return self._costs(labels[..., None], np.empty((*labels.shape, 1), np.float32))[..., 0]
 
-    def _costs(self, labels: NDArray[Any]) -> NDArray[np.float32]:
-        costs: NDArray[np.float32] = self.grey[..., None] - (labels * self.step).astype(np.float32)
+    def _costs(self, labels: NDArray[Any], costs: NDArray[np.float32]) -> NDArray[np.float32]:
+        np.subtract(self.grey[..., None], (labels * self.step).astype(np.float32), out=costs)
         (np.square if self.squared else np.abs)(costs, out=costs)
         if self.cap < math.inf:
             np.minimum(costs, self.cap, out=costs)

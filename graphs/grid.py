@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .arrays import distinct, frozen, real_array, require, require_finite, row_chunks
+from .arrays import Spare, distinct, frozen, real_array, require, require_finite, row_chunks
 from .compiling import kernel
 from .costs import Costs, StoredCosts
 from .errors import ModelError, TooLarge
@@ -82,7 +82,11 @@ class Grid:
     @property
     def costs(self) -> NDArray[Any]:
         """The [H, W, K] costs, clamps included. A computed volume is built in full."""
-        volume = self.unary.volume()
+        return self.volume(None)
+
+    def volume(self, spare: Spare) -> NDArray[Any]:
+        """`costs`, which may be computed into `spare`."""
+        volume = self.unary.volume(spare)
         if self.clamped is not None and (fixed := self.clamped != FREE).any():
             volume = volume.copy()
             allowed = self.clamped[fixed][:, None] == np.arange(self.shape[2])

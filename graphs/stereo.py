@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .arrays import frozen, real_number, whole_number
+from .arrays import Spare, frozen, real_number, room, whole_number
 from .compiling import inlined, kernel
 from .costs import Costs
 from .errors import ModelError
@@ -106,27 +106,25 @@ class StereoCosts(Costs):
     def crop(self, start: int, stop: int) -> "StereoCosts":
         return replace(self, left=self.left[start:stop], right=self.right[start:stop])
 
-    def volume(self) -> NDArray[np.float32]:
-        return self._match(None, self.shape)
+    def volume(self, spare: Spare) -> NDArray[np.float32]:
+        out = room(spare, math.prod(self.shape) + WIDTH)  # the last vector may overhang
+        _all_costs(*self._arguments(), self.labels, out)
+        return out[:-WIDTH].reshape(self.shape)
 
     def at(self, labels: NDArray[np.int32]) -> NDArray[np.float32]:
-        return self._match(labels, labels.shape)
+        height, width = labels.shape
+        # Where each pixel's match lies in the mirrored row of the right image.
+        places = np.zeros((height, width + WIDTH), np.int32)
+        np.add(labels, np.arange(width, dtype=np.int32)[::-1], out=places[:, :width])
+        out = np.empty(labels.size + WIDTH, np.float32)
+        _chosen_costs(*self._arguments(), places, out)
+        return out[:-WIDTH].reshape(labels.shape)
 
-    def _match(
-        self, labels: NDArray[np.int32] | None, shape: tuple[int, ...]
-    ) -> NDArray[np.float32]:
+    def _arguments(self) -> tuple["Pair", _Matching, NDArray[np.float32]]:
         _, width, channels = self.left.shape
         ranges = np.full((2, channels, 3, width + self.labels + 2 * WIDTH), np.inf, np.float32)
-        out = np.empty(math.prod(shape) + WIDTH, np.float32)  # the last vector may overhang
         images = frozen(self.left, np.float32), frozen(self.right, np.float32)
-        if labels is None:
-            _all_costs(images, self.matching, self.labels, ranges, out)
-        else:
-            # Where each pixel's match lies in the mirrored row of the right image.
-            places = np.zeros((len(labels), width + WIDTH), np.int32)
-            np.add(labels, np.arange(width - 1, -1, -1), out=places[:, :width], casting="unsafe")
-            _chosen_costs(images, self.matching, places, ranges, out)
-        return out[:-WIDTH].reshape(shape)
+        return images, self.matching, ranges
 
 
 Pair = tuple[NDArray[np.float32], NDArray[np.float32]]
@@ -174,7 +172,7 @@ def _range_at(ranges: NDArray[np.float32], side: int, channel: int, x: int) -> R
 
 @kernel
 def _all_costs(
-    images: Pair, how: _Matching, labels: int, ranges: NDArray[np.float32], out: NDArray[np.float32]
+    images: Pair, how: _Matching, ranges: NDArray[np.float32], labels: int, out: NDArray[np.float32]
 ) -> None:
     height, width, channels = images[0].shape
     zero = full_like(vectors(ranges)[0], 0.0)
@@ -199,8 +197,8 @@ def _all_costs(
 def _chosen_costs(
     images: Pair,
     how: _Matching,
-    places: NDArray[np.int32],
     ranges: NDArray[np.float32],
+    places: NDArray[np.int32],
     out: NDArray[np.float32],
 ) -> None:
     height, width, channels = images[0].shape

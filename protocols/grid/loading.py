@@ -1,29 +1,26 @@
-"""Bringing a model's costs and edge weights into the block layout."""
-
-from typing import Any
+"""Bringing a model's costs into the block layout."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...graphs.arrays import frozen
+from ...graphs.arrays import Spare, frozen, room
 from ...graphs.compiling import inlined, kernel
 from ...graphs.errors import ImpossibleEvidence
 from ...graphs.grid import Grid
 from ...graphs.lanes import WIDTH, Vectors, gather, minimum, vectors, where
-from ...graphs.strips import Strip
-from ..choice import base_weight
 from ..semirings import INFINITY, LARGEST_COST, SCALED, saturate
 from .layout import Columns, from_blocks
 
 
 def load_costs(
-    costs: NDArray[Any], columns: Columns, out: NDArray[np.float32], first_row: int
+    part: Grid, columns: Columns, out: NDArray[np.float32], spare: Spare, first_row: int
 ) -> NDArray[np.float64]:
-    """Store [n, W, K] costs less each pixel's least, and return what was taken off each row."""
+    """Store some rows' costs less each pixel's least, and return what was taken off each row."""
+    costs = part.volume(spare)
     least = np.empty((*out.shape[:2], WIDTH), np.float32)
     wide_least = np.zeros(costs.shape[:2]) if costs.dtype == np.float64 else None
     if wide_least is not None:
-        wide, costs = frozen(costs, np.float64), np.empty(costs.shape, np.float32)
+        wide, costs = frozen(costs, np.float64), room(spare, costs.size).reshape(costs.shape)
         _narrow(wide, costs, wide_least)
     _transpose(frozen(costs, np.float32), columns, out, least)
     if least.max() == np.inf:
@@ -85,21 +82,3 @@ def scale_costs(costs: NDArray[np.float32], work: NDArray[np.float32]) -> None:
             _subtract_least(block, costs.shape[2], vectors(work))
             for label in range(costs.shape[2]):
                 block[label] = SCALED.from_cost(block[label])
-
-
-def edge_weights(part: Grid, strip: Strip) -> NDArray[np.float32]:
-    """[2, rows + 1, W]: the weights above and left of each pixel of a strip with its rims."""
-    assert part.edge_weights is not None
-    weights = np.zeros((2, strip.bottom - strip.top + 1, strip.width), np.float32)
-    for target, source in zip(
-        (weights[0, 1:-1], weights[1, :-1, 1:]), part.edge_weights, strict=True
-    ):
-        np.multiply(source, base_weight(part.pairwise), out=target, dtype=np.float64)
-    return weights
-
-
-def uniform_weights(part: Grid, strip: Strip) -> NDArray[np.float32]:
-    """[2, 3, W]: the same for the first row, any later row, and the row past the last."""
-    weights = np.zeros((2, 3, strip.width), np.float32)
-    weights[0, 1] = weights[1, :2, 1:] = base_weight(part.pairwise)
-    return weights

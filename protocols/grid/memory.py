@@ -29,7 +29,7 @@ class Scratch(NamedTuple):
     """Working memory that every scale uses in turn."""
 
     work: NDArray[np.float32]  # for a recurrence
-    rows: NDArray[np.float32]  # flat; the rows that a wavefront saves, or that pooling sums
+    rows: NDArray[np.float32]  # flat; the rows that a wavefront saves, or that are being loaded
     depth: int  # iterations in one wavefront
 
 
@@ -37,10 +37,11 @@ class Buffers:
     """Plans one shard's memory; `allocate` then takes it."""
 
     def __init__(self, strips: tuple[Strip, ...], labels: int) -> None:
-        self._labels = labels
+        self._labels, self._rim = labels, strips[0].rim
         self._shapes = [self._shapes_of(strip) for strip in strips]
         self._row = math.prod(self._shapes[0][1][1:])
         self._depth = min(_DEEPEST_WAVEFRONT, max(1, _WAVEFRONT_BYTES // (16 * self._row)))
+        self._rows = max(self._depth * SAVED_ROWS * self._row, CHUNK_ENTRIES + WIDTH)
 
         # Offsets into one arena, as (costs, messages) for each scale.
         fine_costs, fine_messages = map(math.prod, self._shapes[0])
@@ -61,9 +62,9 @@ class Buffers:
 
     def bytes(self, weighted: bool) -> int:
         """The most that the shard holds at once, apart from its answer."""
-        scratch = self._depth * SAVED_ROWS * self._row + work_size(self._labels)
-        # A chunk of costs in float64 and float32, or a rim on its way to each neighbour.
-        passing = max(6 * CHUNK_ENTRIES, 20 * self._row)
+        scratch = self._rows + work_size(self._labels)
+        # A chunk of costs being converted, two windows of messages being read, or rims in transit.
+        passing = max(6 * CHUNK_ENTRIES, (24 + self._rim) * self._row)
         # Weights have the shape of one label's messages, and are laid out from two copies.
         slots = sum(math.prod(messages) for _, messages in self._shapes) // self._labels
         return 4 * (self._size + scratch + passing + (4 * slots if weighted else 0))
@@ -79,6 +80,4 @@ class Buffers:
             for offsets, shapes in zip(self._offsets, self._shapes, strict=True)
         ]
         work = aligned_empty(work_size(self._labels))
-        return arrays, Scratch(
-            work, aligned_empty(self._depth * SAVED_ROWS * self._row), self._depth
-        )
+        return arrays, Scratch(work, aligned_empty(self._rows), self._depth)

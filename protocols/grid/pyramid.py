@@ -54,13 +54,6 @@ def pool_costs(
                 block[label] = gather(sums + label, pairs)
 
 
-def pool_weights(fine: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Pool [2, rows, W] weights above and left of each pixel."""
-    above, left = np.pad(fine, ((0, 0), (0, fine.shape[1] % 2), (0, fine.shape[2] % 2)), "edge")
-    pairs = [above[::2, ::2] + above[::2, 1::2], left[::2, ::2] + left[1::2, ::2]]
-    return np.stack([pair / 2 for pair in pairs])
-
-
 @kernel
 def spread_messages(
     coarse: Level,

@@ -1,23 +1,23 @@
 """A grid shard from start to finish: load the model, solve the coarse scales, read the answer."""
 
-from itertools import pairwise, product
+from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...graphs.arrays import row_chunks
 from ...graphs.grid import Grid
 from ...graphs.strips import Strip
-from ..choice import choose_recurrence, choose_semiring
+from ..choice import base_weight, choose_recurrence, choose_semiring
 from ..schedules import Loopy
 from ..semirings import Scaled
 from ..shard import Batch, Link, Piece, exchange, swap
 from .answers import read_labels, read_marginals
-from .layout import Level, columns_for, to_slots
-from .loading import edge_weights, load_costs, scale_costs, uniform_weights
+from .layout import Level, columns_for
+from .loading import load_costs, scale_costs
 from .memory import Buffers
-from .pyramid import pool_costs, pool_weights, pooling_offsets, spread_messages, spreading_offsets
+from .pyramid import pool_costs, pooling_offsets, spread_messages, spreading_offsets
 from .tile import Tile
+from .weights import Planes, uniform_slots, weight_planes, weight_slots
 
 COARSE_ITERATIONS = 4
 
@@ -31,7 +31,7 @@ class GridShard(Tile):
         arrays, scratch = Buffers(strips, labels).allocate()
         super().__init__(number, strips[0], arrays[0], scratch)
         coarse = zip(strips[1:], arrays[1:], strict=True)
-        self._tiles = [self, *(Tile(number, *scale, scratch) for scale in coarse)]
+        self._coarse = [Tile(number, *scale, scratch) for scale in coarse]
         self._columns = columns_for(strips[0].width, labels)
         self._pooling = [pooling_offsets(strip.width, labels) for strip in strips[:-1]]
         self._spreading = [spreading_offsets(strip.width, labels) for strip in strips[:-1]]
@@ -39,6 +39,10 @@ class GridShard(Tile):
         self._maximise = False
         self._held_hard_zeros = False
         self._messages_in: type | None = None  # the semiring, if they can start another solve
+
+    @property
+    def _tiles(self) -> list[Tile]:
+        return [self, *self._coarse]  # stored, this cycle would keep the memory until collected
 
     def start(self, link: Link, model: Grid | None, maximise: bool, warm: bool) -> None:
         self.model, self._maximise = model or self.model, maximise
@@ -54,10 +58,14 @@ class GridShard(Tile):
 
         tiles = self._tiles[:1] if warm else self._tiles
         self._load_costs(tiles)
-        weights = self._weights(tiles)
-        self._share_coarse_rims(link, tiles, weights)
-        for tile, tile_weights in zip(tiles, weights, strict=True):
-            tile.ring, tile.term, tile.level = ring, term, self._level(tile, tile_weights)
+        strips = [tile.strip for tile in tiles]
+        planes = weight_planes(self.model, strips) if coupling.weighted else []
+        self._share_coarse_rims(link, tiles, planes)
+        weight = base_weight(self.model.pairwise)
+        for level, tile in enumerate(tiles):
+            slots = weight_slots(planes[level]) if planes else uniform_slots(tile.strip, weight)
+            tile.ring, tile.term = ring, term
+            tile.level = Level(tile.costs, tile.messages, *slots, tile.strip.top)
             if isinstance(ring, Scaled):
                 scale_costs(tile.costs, self.scratch.work)
         if not warm:
@@ -74,9 +82,9 @@ class GridShard(Tile):
         _, width, labels = self.model.shape
         own_start, own_stop = self.span(0)
         for start, stop in row_chunks(0, len(self.costs), width * labels):
-            costs, first_row = self.model.crop(start, stop).costs, self.strip.top + start
+            part, out = self.model.crop(start, stop), self.costs[start:stop]
             self._cost_offsets[start:stop] = load_costs(
-                costs, self._columns, self.costs[start:stop], first_row
+                part, self._columns, out, self.scratch.rows, self.strip.top + start
             )
             if len(tiles) > 1:  # while these rows are in cache
                 self._pool(0, max(start, own_start), min(stop, own_stop))
@@ -90,41 +98,21 @@ class GridShard(Tile):
             out = coarse.costs[first : first + (stop - start + 1) // 2]
             pool_costs(fine.costs[start:stop], out, self._pooling[level], self.scratch.rows)
 
-    def _weights(self, tiles: list[Tile]) -> list[NDArray[np.float32]]:
-        if not self.model.coupling.weighted:
-            return [uniform_weights(self.model, tile.strip) for tile in tiles]
-        weights = [edge_weights(self.model, self.strip)]
-        for fine, coarse in pairwise(tiles):
-            pooled = np.zeros((2, len(coarse.messages), coarse.strip.width), np.float32)
-            pooled[:, slice(*coarse.span(0))] = pool_weights(weights[-1][:, slice(*fine.span(0))])
-            weights.append(pooled)
-        return weights
-
-    def _share_coarse_rims(
-        self, link: Link, tiles: list[Tile], weights: list[NDArray[np.float32]]
-    ) -> None:
+    def _share_coarse_rims(self, link: Link, tiles: list[Tile], weights: list[Planes]) -> None:
         """A coarse rim covers more of the model than we hold, so it comes from its owner."""
-        weighted, coarse = self.model.coupling.weighted, list(enumerate(tiles))[1:]
+        coarse = list(enumerate(tiles))[1:]
         batches: dict[int, Batch] = {}
         for neighbour, (level, tile) in product(self.neighbours, coarse):
             sent, _ = tile.border(neighbour, tile.strip.rim)
             batch = batches.setdefault(neighbour, {})
             batch[f"costs {level}"] = tile.costs[sent]
-            if weighted:
+            if weights:
                 batch[f"weights {level}"] = weights[level][:, sent]
         for (neighbour, batch), (level, tile) in product(swap(link, batches).items(), coarse):
             _, received = tile.border(neighbour, tile.strip.rim)
             tile.absorb_costs(received, batch[f"costs {level}"])
-            if weighted:
+            if weights:
                 weights[level][:, received] = batch[f"weights {level}"]
-
-    def _level(self, tile: Tile, weights: NDArray[np.float32]) -> Level:
-        rows = np.arange(len(tile.messages))
-        if not self.model.coupling.weighted:
-            rows += tile.strip.top
-            rows = np.add(rows > 0, rows == tile.strip.height, dtype=np.int64)
-        slots = to_slots(weights[0], weights[1], fill=0)
-        return Level(tile.costs, tile.messages, slots, rows, tile.strip.top)
 
     def _descend(self, link: Link) -> None:
         self._tiles[-1].reset()

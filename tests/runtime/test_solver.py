@@ -1,3 +1,4 @@
+import gc
 import threading
 import tracemalloc
 
@@ -134,6 +135,19 @@ def test_the_plan_covers_the_memory_used(verb, labels, weights, threads):
     assert peak <= (plan.bytes if verb == "most_probable" else plan.marginal_bytes) <= 1.5 * peak
     if verb == "most_probable" and labels > 8:
         assert peak <= 16 * grid.costs.size
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_memory_is_given_back_at_once_without_the_garbage_collector(threads):
+    grid = random_case((256, 256, 16)).grid
+    bm.most_probable(grid, max_iterations=1)
+    gc.disable()
+    tracemalloc.start()
+    bm.most_probable(grid, max_iterations=1, threads=threads)
+    held, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    gc.enable()
+    assert held < peak / 50
 
 
 def test_other_sizes_and_weights_need_no_compiling():
