@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import psutil
@@ -38,32 +38,38 @@ _PATIENCE_SECONDS = 5
 
 _lock = threading.RLock()
 _undo = ExitStack()  # whatever we started or changed
-_private = False
-_joined: str | None = None
+_made: "_Connection | None" = None
+
+
+class _Connection(NamedTuple):
+    """One that we made, and so may end."""
+
+    identity: tuple[str, str] | None
+    address: str  # as it was asked for; "local" for the private Ray
 
 
 def find(address: str | None) -> bool:
     """Connect to the user's Ray if there is one, and say whether there is."""
     with _lock:
-        if ray.is_initialized():
-            current = ray.get_runtime_context().gcs_address
-            if address not in (None, "auto", current, _joined):
-                raise ClusterError(
-                    f"cannot join {address}: this process is on the Ray at {current}"
-                )
-            return not _private
+        if current := identity():
+            asked = _made.address if _made and _made.identity == current else "auto"
+            if address not in (None, asked, current[0]):
+                raise ClusterError(f"cannot join {address} while on the Ray at {current[0]}")
+            return asked != "local"
         shutdown()  # the user may have called ray.shutdown() on ours
         address = address or os.environ.get("RAY_ADDRESS") or _started_here()
-        if address in (None, "local"):
+        if address is None or address == "local":
             return False
-        _join(str(address))
+        # Ray would retry a wrong address for many minutes.
+        if address != "auto" and not _answers(address):
+            raise ClusterError(f"no Ray answers at {address}; the form is HOST:PORT")
+        _init(f"join the Ray at {address}", address)
+        _undo.callback(ray.shutdown)
         return True
 
 
 def start_private() -> None:
     """Start a Ray on loopback with a token of its own, unless one is running."""
-    global _private
-
     with _lock, ExitStack() as stack:
         if ray.is_initialized():
             return
@@ -86,7 +92,7 @@ def start_private() -> None:
         ):
             _init(
                 "start Ray",
-                address="local",
+                "local",
                 include_dashboard=False,
                 num_cpus=machine.cores(),
                 num_gpus=0,
@@ -95,7 +101,6 @@ def start_private() -> None:
                 _temp_dir=folder.name,
             )
         _undo.push(stack.pop_all())
-        _private = True
 
 
 def identity() -> tuple[str, str] | None:
@@ -108,27 +113,20 @@ def identity() -> tuple[str, str] | None:
 
 def shutdown() -> None:
     """Stop the private Ray, or leave a cluster that we joined. A user's own is left alone."""
-    global _private, _joined
+    global _made
     with _lock:
-        _private, _joined = False, None
-        _undo.close()
+        if _made and identity() in (None, _made.identity):
+            _made = None
+            _undo.close()
 
 
-def _join(address: str) -> None:
-    global _joined
-    # Ray would retry a wrong address for many minutes.
-    if address != "auto" and not _answers(address):
-        raise ClusterError(f"no Ray answers at {address}; the form is HOST:PORT")
-    _init(f"join the Ray at {address}", address=address)
-    _undo.callback(ray.shutdown)
-    _joined = address
-
-
-def _init(purpose: str, **arguments: Any) -> None:
+def _init(purpose: str, address: str, **arguments: Any) -> None:
+    global _made
     try:
-        ray.init(**arguments, **_QUIET)
+        ray.init(address, **arguments, **_QUIET)
     except Exception as error:
         raise ClusterError(f"could not {purpose}: {error}") from error
+    _made = _Connection(identity(), address)
     atexit.unregister(shutdown)
     atexit.register(shutdown)  # after Ray's own hook, so that ours runs first
 

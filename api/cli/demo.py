@@ -40,4 +40,5 @@ def demo(
     if last is not first:
         each = (last.seconds - first.seconds) / (last.iterations - first.iterations)
         facts = {"milliseconds_an_iteration": 1000 * each} | facts
+    facts = {"time_includes": "starting Ray, and on a first run compiling"} | facts
     common.report(result, seconds, facts, [picture], as_json)

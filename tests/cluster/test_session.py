@@ -154,6 +154,8 @@ def test_a_ray_started_in_this_process_is_used_shared_and_left_running(script):
     printed = script.run(
         USERS_RAY,
         """
+        solve()
+        ray.shutdown()  # the user ends the private Ray behind our back
         ray.init(address="local", **SMALL)
         solve()  # two workers, one core
         bm.shutdown()

@@ -69,3 +69,19 @@ def test_rims_from_a_processor_with_other_vectors_are_understood(monkeypatch):
     monkeypatch.setattr(Mailbox, "deliver", deliver_converted)
     alone = bm.most_probable(grid, threads=1, levels=2)
     assert_identical(alone, bm.most_probable(grid, threads=2, levels=2))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_run_of_warm_solves_and_updates_gives_one_answer(seed):
+    rng = np.random.default_rng(seed)
+    shape = int(rng.integers(100, 900)), int(rng.integers(2, 50)), 3
+    grid = random_case(shape).grid
+    with bm.Solver(grid, threads=1, levels=3) as one, bm.Solver(grid, threads=3, levels=3) as many:
+        for step in range(12):
+            if rng.random() < 0.3:
+                kind, weights = rng.choice(KINDS[:-1]), [None, 0][step % 2]
+                for solver in one, many:
+                    solver.update(random_case(shape, kind, weights=weights, seed=step).grid)
+            verb = "marginals" if step // 4 % 2 else "most_probable"
+            options = {"max_iterations": int(rng.integers(1, 14)), "tol": rng.choice([0, 1e-4])}
+            assert_identical(getattr(one, verb)(**options), getattr(many, verb)(**options))
