@@ -1,5 +1,6 @@
 """However a grid is cut up, the answer is that of one shard, to the last bit."""
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
