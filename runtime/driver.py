@@ -75,7 +75,9 @@ class Driver:
             task = partial(_advance, schedule, count, options.damping, measure)
             residual = max(self._transport.run([task] * self.plan.shards))
             now = time.perf_counter()
-            report(f"Passing messages{f', residual {residual:.1e}' * measure}", done, most)
+            report(
+                "Passing messages" + (f", residual {residual:.1e}" if measure else ""), done, most
+            )
             if measure:
                 trace.append(Check(done, residual, now - began))
             if (options.tol and residual <= options.tol) or now - began >= limit:

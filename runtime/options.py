@@ -58,10 +58,11 @@ class Options:
                 if not isinstance(count, numbers.Integral) or isinstance(count, bool) or count < 1:
                     raise OptionError(f"{name} must be a whole number from 1 up, not {count!r}")
                 object.__setattr__(self, name, int(count))
-        _require_below("tol", self.tol, math.inf)
-        _require_below("damping", self.damping, 1)
+        limits = {"tol": math.inf, "damping": 1}
         if self.time_limit not in (None, math.inf):
-            _require_below("time_limit", self.time_limit, math.inf)
+            limits["time_limit"] = math.inf
+        for name, limit in limits.items():
+            object.__setattr__(self, name, _number_below(name, getattr(self, name), limit))
         if self.address is not None and self.workers is None:
             raise OptionError("address needs workers: say how many actors to run there")
         self.memory_bytes()
@@ -93,6 +94,7 @@ def _require_known(kind: str, name: Any, known: Collection[str]) -> None:
         raise OptionError(f"there is no {kind} {name!r}; {hint}")
 
 
-def _require_below(name: str, value: Any, limit: float) -> None:
+def _number_below(name: str, value: Any, limit: float) -> float:
     if not isinstance(value, numbers.Real) or not 0 <= float(value) < limit:
         raise OptionError(f"{name} must be at least 0 and below {limit}, not {value!r}")
+    return float(value)

@@ -100,7 +100,7 @@ class Tile:
     ) -> None:
         rows = self.scratch.depth, SAVED_ROWS, level.messages[0].size
         saved = self.scratch.rows[: math.prod(rows)].reshape(rows)
-        plan = Pass(np.array(spans), colours, float(damping), measure, saved, self._changes)
+        plan = Pass(np.array(spans), colours, float(damping), bool(measure), saved, self._changes)
         sweep(self.ring, self.term, level, self.scratch.work, plan)
 
     def outgoing(self, iterations: int) -> dict[int, Batch]:
