@@ -51,14 +51,21 @@ def denoising_grid(
     if image.shape[2] != 1:
         raise ModelError("the image must be grey; restore a colour image one channel at a time")
     labels = whole_number(labels, "labels", least=2)
-    grey = intensities(image, white_level(image) if white is None else white)[..., 0]
+    white = white_level(image) if white is None else white
+    grey = intensities(image, white)[..., 0]
+    clipped = np.clip(grey, 0, 255)
+    # Noise overshoots a little, but more than this is a signal that no label could follow.
+    if np.abs(grey - clipped).sum() > 0.05 * 255 * known.sum():
+        raise ModelError(
+            f"the image runs from {image.min():g} to {image.max():g} but the grey levels run from "
+            f"0 to {white:g}; shift it so that black is 0, and give its white"
+        )
     cap = math.inf if data_cap in (None, math.inf) else real_number(data_cap, "data_cap", 0, 1e30)
     costs = DenoisingCosts(grey, known, labels, cap, bool(squared))
-    nearest = np.rint(np.clip(grey, 0, 255) / costs.step)
     return Grid(
         costs,
         pairwise or TruncatedLinear(default_weight("linear", labels, costs.squared)),
-        clamped=np.where(known, nearest, FREE) if keep_known else None,
+        clamped=np.where(known, np.rint(clipped / costs.step), FREE) if keep_known else None,
     )
 
 

@@ -35,6 +35,8 @@ def white_level(*images: NDArray[Any]) -> float:
         return 255.0
     brightest = max(float(image.max()) for image in images)
     floats = any(image.dtype.kind == "f" for image in images)
+    if floats and 2 < brightest < 32:  # too dark to be out of 255, so in units of its own
+        return brightest
     whites = (2.0**bits - 1 for bits in (1, 8, 10, 12, 14, 16))
     return next((white for white in whites if brightest <= white * (1 + floats)), brightest)
 

@@ -68,7 +68,7 @@ def scribble_labels(
     canvases: list[Any] = [0, -1, max(white_level(strokes), 255)]
     if image is not None:
         photo = image_array(image, "image")
-        require_same_size({"the image": photo, "the scribbles": strokes})
+        require_same_size({"the image": photo, "the drawing": strokes})
         canvases.append(photo)
     if unmarked is not None:
         marked = opaque & (strokes != unmarked).any(axis=2)
@@ -94,7 +94,7 @@ def _per_pixel(
     if array.ndim not in dimensions or 0 in array.shape:
         wanted = "[H, W]" + " or [H, W, K]" * (3 in dimensions)
         raise ModelError(f"{name} must have shape {wanted}, not {array.shape}")
-    require_same_size({"the image": pixels, f"the {name}": array})
+    require_same_size({"the image": pixels, f"the array of {name}": array})
     require_finite(array, name)
     return array
 

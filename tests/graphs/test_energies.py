@@ -82,6 +82,10 @@ def test_every_depth_of_one_picture_gives_one_energy():
     np.testing.assert_allclose(bm.stereo_grid(*twelve_bits, 4).costs, expected, atol=2)
 
 
+def test_floats_in_units_of_their_own_use_every_grey_level():
+    assert bm.denoising_grid([[0.0, 2.0, 10.0]]).costs.argmin(axis=2).tolist() == [[0, 51, 255]]
+
+
 def test_denoising_costs_follow_their_definition():
     image, mask = np.array([[10.0, np.nan, 200.0]]), [[1, 0, 1]]
     costs = bm.denoising_grid(image, mask, labels=4, data_cap=20_000).costs[0]
@@ -107,6 +111,8 @@ GREY = np.zeros((4, 5))
         (lambda: bm.stereo_grid(GREY[0], GREY[0], 2), "must be"),
         (lambda: bm.denoising_grid(GREY, GREY.T + 1), "the mask is 4x5"),
         (lambda: bm.denoising_grid(GREY, GREY), "every pixel"),
+        (lambda: bm.denoising_grid(GREY - 0.5), "so that black is 0"),
+        (lambda: bm.denoising_grid(GREY + 200, white=100), "from 0 to 100"),
         (lambda: bm.denoising_grid(GREY + np.inf), "is inf"),
         (lambda: bm.denoising_grid(np.zeros((4, 5, 3))), "one channel at a time"),
         (lambda: bm.segmentation_grid(GREY), "give scribbles"),
