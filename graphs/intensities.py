@@ -41,7 +41,8 @@ def white_level(*images: NDArray[Any]) -> float:
     return next((white for white in whites if brightest <= white * (1 + floats)), brightest)
 
 
-def intensities(image: NDArray[Any], white: float) -> NDArray[np.float32]:
+def intensities(image: NDArray[Any], white: float | None) -> NDArray[np.float32]:
+    white = white_level(image) if white is None else white
     if real_number(white, "white") <= 0:
         raise ModelError(f"white must be above 0, not {white!r}")
     scaled = image if white == 255 else image / (white / 255)
@@ -71,8 +72,6 @@ def contrast_weights(
     weight = np.float32(real_number(factor, "the contrast factor", least=0))
     vertical, horizontal = (
         np.where(steps < limit, weight, np.float32(1))
-        for steps in squared_steps(
-            intensities(array, white_level(array) if white is None else white)
-        )
+        for steps in squared_steps(intensities(array, white))
     )
     return vertical, horizontal

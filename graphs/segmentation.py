@@ -38,8 +38,7 @@ def segmentation_grid(
         probabilities: [H, W, K], or [H, W] for the second of two classes. The cost is -log p,
             with p taken as at least 1e-6.
     """
-    array = image_array(image, "image")
-    pixels = intensities(array, white_level(array) if white is None else white)
+    pixels = intensities(image_array(image, "image"), white)
     if scribbles is not None:
         scribbles = _per_pixel(scribbles, "scribbles", (2,), pixels)
     if probabilities is not None:

@@ -1,5 +1,6 @@
 """A grid shard from start to finish: load the model, solve the coarse scales, read the answer."""
 
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -9,7 +10,7 @@ from ...graphs.grid import Grid
 from ...graphs.strips import Strip
 from ..choice import base_weight, choose_recurrence, choose_semiring
 from ..schedules import Loopy
-from ..semirings import Scaled
+from ..semirings import MinSum, Scaled
 from ..shard import Batch, Link, Piece, exchange, swap
 from .answers import read_labels, read_marginals
 from .layout import Level, columns_for
@@ -36,8 +37,7 @@ class GridShard(Tile):
         self._pooling = [pooling_offsets(strip.width, labels) for strip in strips[:-1]]
         self._spreading = [spreading_offsets(strip.width, labels) for strip in strips[:-1]]
         self._cost_offsets = np.empty(len(self.costs))  # taken off each row's costs
-        self._maximise = False
-        self._held_hard_zeros = False
+        self._uniform_slots = lru_cache(len(strips))(uniform_slots)  # for the last weight
         self._messages_in: type | None = None  # the semiring, if they can start another solve
 
     @property
@@ -45,16 +45,16 @@ class GridShard(Tile):
         return [self, *self._coarse]  # stored, this cycle would keep the memory until collected
 
     def start(self, link: Link, model: Grid | None, maximise: bool, warm: bool) -> None:
-        self.model, self._maximise = model or self.model, maximise
-        coupling, labels = self.model.coupling, self.model.shape[2]
+        changed, model = model is not None, model or self.model
+        coupling = model.coupling
         ring = choose_semiring(coupling, maximise)
-        term = choose_recurrence(self.model.pairwise, labels, coupling, ring)
         warm = warm and self._messages_in is type(ring)
-        if warm and model is None:
+        if warm and not changed:
             return
         # A hard zero in a message would outlive the evidence that put it there.
-        warm = warm and not coupling.hard and not self._held_hard_zeros
-        self._messages_in, self._held_hard_zeros = type(ring), coupling.hard
+        warm = warm and not (coupling.hard or self.model.coupling.hard)
+        self.model, self._messages_in = model, type(ring)
+        term = choose_recurrence(model.pairwise, model.shape[2], coupling, ring)
 
         tiles = self._tiles[:1] if warm else self._tiles
         self._load_costs(tiles)
@@ -63,7 +63,9 @@ class GridShard(Tile):
         self._share_coarse_rims(link, tiles, planes)
         weight = base_weight(self.model.pairwise)
         for level, tile in enumerate(tiles):
-            slots = weight_slots(planes[level]) if planes else uniform_slots(tile.strip, weight)
+            slots = (
+                weight_slots(planes[level]) if planes else self._uniform_slots(tile.strip, weight)
+            )
             tile.ring, tile.term = ring, term
             tile.level = Level(tile.costs, tile.messages, *slots, tile.strip.top)
             if isinstance(ring, Scaled):
@@ -74,7 +76,7 @@ class GridShard(Tile):
     def finish(self, link: Link) -> Piece:
         if not self.reach:
             exchange(self, link)
-        if self._maximise:
+        if isinstance(self.ring, MinSum):
             return read_labels(self, self.model, link)
         return read_marginals(self, self.model, self._cost_offsets)
 

@@ -36,9 +36,8 @@ class Tile:
         self.fresh = 0  # rows of each rim that are up to date
         self._changes = np.empty((len(self.messages), WIDTH), np.float32)
         self.number = number
-        self.neighbours = [number - 1] * (strip.start > 0) + [number + 1] * (
-            strip.stop < strip.height
-        )
+        sides = {number - 1: strip.start > 0, number + 1: strip.stop < strip.height}
+        self.neighbours = [neighbour for neighbour, exists in sides.items() if exists]
 
     def border(self, neighbour: int, depth: int) -> tuple[slice, slice]:
         """The rows that we send to a neighbour, and those that it sends, for a rim of some depth.

@@ -1,6 +1,5 @@
 """Edge weights at each scale, in the slots of the block layout."""
 
-import functools
 from itertools import pairwise
 
 import numpy as np
@@ -36,7 +35,6 @@ def weight_slots(planes: Planes) -> Slots:
     return to_slots(planes[0], planes[1], fill=0), np.arange(planes.shape[1])
 
 
-@functools.lru_cache(maxsize=256)
 def uniform_slots(strip: Strip, weight: float) -> Slots:
     """One weight needs only three rows: the grid's first, any later one, and that past the last."""
     planes = np.zeros((2, 3, strip.width), np.float32)
