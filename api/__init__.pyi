@@ -1,6 +1,7 @@
 from .graphs.denoising import denoising_grid as denoising_grid
 from .graphs.errors import BeliefMeshError as BeliefMeshError
 from .graphs.errors import ClusterError as ClusterError
+from .graphs.errors import ConvergenceWarning as ConvergenceWarning
 from .graphs.errors import FormatError as FormatError
 from .graphs.errors import ImpossibleEvidence as ImpossibleEvidence
 from .graphs.errors import ModelError as ModelError
@@ -30,7 +31,10 @@ from .graphs.segmentation import segmentation_grid as segmentation_grid
 from .graphs.stereo import stereo_grid as stereo_grid
 from .graphs.trellis import FactorKind as FactorKind
 from .graphs.trellis import Step as Step
+from .plots import plot_trace as plot_trace
+from .protocols.shard import FactorShard as FactorShard
 from .protocols.shard import Link as Link
+from .protocols.shard import Round as Round
 from .protocols.shard import Schedule as Schedule
 from .protocols.shard import Shard as Shard
 from .protocols.shard import exchange as exchange

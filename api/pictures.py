@@ -42,6 +42,10 @@ def save_panels(path: Path, panels: list[Panel]) -> None:
         axes.set_axis_off()
     if maps:
         figure.colorbar(maps[-1], ax=maps[-1].axes)
+    save_figure(path, figure)
+
+
+def save_figure(path: Path, figure: Figure) -> None:
     canvas: Any = FigureCanvasAgg(figure)
     canvas.draw()
     write_image(path, np.asarray(canvas.buffer_rgba())[..., :3])

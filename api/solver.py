@@ -1,10 +1,14 @@
 """The verbs, and the `Solver` that keeps their plan, buffers and actors between solves."""
 
+import inspect
 import math
 import sys
 import time
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,10 +16,11 @@ from numpy.typing import ArrayLike
 
 from beliefmesh.graphs import evidence as graph_evidence
 from beliefmesh.graphs import grid
-from beliefmesh.graphs.errors import ModelError, OptionError
+from beliefmesh.graphs.errors import ConvergenceWarning, ModelError, OptionError
 from beliefmesh.graphs.factor_graph import FactorGraph
 from beliefmesh.graphs.grid import Grid
 from beliefmesh.graphs.variables import Variable
+from beliefmesh.protocols.schedules import COLLECT_DISTRIBUTE
 from beliefmesh.runtime.driver import Driver, Run
 from beliefmesh.runtime.graph.named import NamedSolver, listed_variables, marginals_question
 from beliefmesh.runtime.graph.question import NOTHING, Question
@@ -52,10 +57,7 @@ class Solver:
         """The assignment of lowest energy, or the best that message passing finds."""
         result = self._ask(Question(maximise=True), evidence, options)
         if result.energy == math.inf:
-            warnings.warn(
-                "no assignment was found that keeps every hard constraint; the energy is inf",
-                stacklevel=2 if self._reused else 3,
-            )
+            _warn("no assignment was found that keeps every hard constraint; the energy is inf")
         return result
 
     def marginals(
@@ -103,15 +105,18 @@ class Solver:
         return self._graphs.plan(self.model, evidence, chosen)
 
     def update(self, model: Model | None = None, **changes: Any) -> None:
-        """Take another model, or change some of `Grid`'s arguments, such as `costs=`.
+        """Take another model, or change this one with the arguments of its `replace`.
 
-        Call it too after changing one of a grid's arrays in place.
+        Call it too after changing one of a grid's arrays in place. After a small change to a model
+        that had converged, the next solve works only where the change is felt.
         """
         model = self.model if model is None else _require_model(model)
         if isinstance(model, Grid) and (model is self.model or changes):
             model = model.replace(**changes)
         elif changes:
-            raise ModelError("a FactorGraph is updated whole; to change its costs, pass evidence")
+            if "factors" not in changes:
+                raise ModelError("say which tables of a FactorGraph to change, with factors=")
+            model = model.replace(**changes)
         self.model = model
 
     def close(self) -> None:
@@ -136,12 +141,17 @@ class Solver:
     def _run(self, solve: Callable[[Run], Result], changes: dict[str, Any]) -> Result:
         options = self._options(changes)
         with progress_bar(options.progress) as report:
-            return solve(Run(options, report, time.perf_counter()))
+            result = solve(Run(options, report, time.perf_counter(), options.method == "auto"))
+        if options.tol and not result.converged:
+            _warn(f"the answer is {result.status}", ConvergenceWarning)
+        return result
 
     def _options(self, changes: dict[str, Any]) -> Options:
         options = self.options.changed(changes)
         if options.levels not in (None, 1) and not isinstance(self.model, Grid):
             raise OptionError("levels is for message passing on a Grid")
+        if options.schedule == COLLECT_DISTRIBUTE and options.method != "enumeration":
+            return replace(options, method="exact")
         return options
 
     def _graph(self, what: str) -> FactorGraph:
@@ -213,6 +223,13 @@ def shutdown() -> None:
         from beliefmesh.cluster import session
 
         session.shutdown()
+
+
+def _warn(text: str, category: type[Warning] = UserWarning) -> None:
+    """Blame the first caller outside this file."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    ours = takewhile(lambda frame: frame.f_globals is globals(), frames)
+    warnings.warn(text, category, stacklevel=1 + len(list(ours)))
 
 
 def _site(run: Run) -> Site:

@@ -14,7 +14,8 @@ from ray.exceptions import RayError, RayTaskError
 from ..graphs.errors import BeliefMeshError, ClusterError
 from ..protocols.shard import Batch
 from ..runtime import wire
-from ..runtime.threads import Address, ThreadTransport
+from ..runtime.links import Address
+from ..runtime.threads import ThreadTransport
 from ..runtime.transport import Answer, Recipe, Task
 from . import session
 from .placement import Reservation
@@ -32,15 +33,18 @@ class Worker:
     def __init__(self) -> None:
         self._deliveries = _Watch()
 
-    def open(self, recipes: Sequence[Recipe], number: int, workers: list[Any]) -> None:
+    def open(
+        self, recipes: Sequence[Recipe], first: int, homes: list[int], workers: list[Any]
+    ) -> None:
+        """`homes` has the worker of every shard."""
         encoders: dict[int, wire.Encoder] = defaultdict(wire.Encoder)  # one for each sending thread
 
         def courier(address: Address, batch: Batch) -> None:
             sender, receiver, _ = address
-            packed, worker = encoders[sender].pack(batch), receiver // len(recipes)
+            packed, worker = encoders[sender].pack(batch), homes[receiver]
             self._deliveries.add(workers[worker].deliver.remote(address, packed), worker)
 
-        self._threads = ThreadTransport(recipes, number * len(recipes), courier)
+        self._threads = ThreadTransport(recipes, first, len(homes), courier)
 
     def run(self, tasks: Sequence[Task[Answer]]) -> list[Answer]:
         return self._threads.run(tasks)
@@ -83,9 +87,10 @@ class RayTransport:
     """A `Transport` that deals its shards out, in order, to `workers` actors."""
 
     def __init__(self, workers: int, recipes: Sequence[Recipe]) -> None:
-        self._each = len(recipes) // workers
+        self._firsts = [len(recipes) * n // workers for n in range(workers + 1)]
+        homes = np.arange(workers).repeat(np.diff(self._firsts)).tolist()
         self._ray = session.identity()
-        self._reservation = Reservation(workers, self._each)
+        self._reservation = Reservation(workers, -(-len(recipes) // workers))
         self.actors: list[Any] = []
         try:
             actor = ray.remote(concurrency_groups={"post": 1})(Worker)
@@ -95,8 +100,8 @@ class RayTransport:
                 )
             self._gather(
                 [
-                    worker.open.remote(self._share(recipes, number), number, self.actors)
-                    for number, worker in enumerate(self.actors)
+                    worker.open.remote(self._share(recipes, n), self._firsts[n], homes, self.actors)
+                    for n, worker in enumerate(self.actors)
                 ]
             )
         except BaseException:
@@ -120,7 +125,7 @@ class RayTransport:
         self.actors = []
 
     def _share(self, items: Sequence[Any], worker: int) -> Sequence[Any]:
-        return items[worker * self._each : (worker + 1) * self._each]
+        return items[self._firsts[worker] : self._firsts[worker + 1]]
 
     def _gather(self, calls: list[Any]) -> list[Any]:
         """Wait for one call on each worker, but fail as soon as any worker fails or falls silent.

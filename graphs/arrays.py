@@ -73,6 +73,16 @@ def frozen(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
     return view
 
 
+def writable(value: Any) -> Any:
+    """Copy the read-only arrays in nested named tuples, for which kernels would be compiled again.
+
+    Whatever comes through Ray is read-only.
+    """
+    if isinstance(value, np.ndarray):
+        return np.require(value, requirements=["A", "W"])
+    return value._make(map(writable, value)) if hasattr(value, "_make") else value
+
+
 Spare = NDArray[np.float32] | None
 
 

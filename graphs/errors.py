@@ -1,4 +1,4 @@
-"""The errors that beliefmesh raises on purpose."""
+"""The errors and warnings that beliefmesh raises on purpose."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +30,10 @@ class TooLarge(BeliefMeshError):
 
 class ClusterError(BeliefMeshError):
     """Ray could not start, has no room for the job, or lost a worker."""
+
+
+class ConvergenceWarning(UserWarning):
+    """Message passing stopped before it had settled."""
 
 
 @contextmanager

@@ -228,6 +228,39 @@ class FactorGraph:
         twin.add_ragged_factors(np.ones_like(seen), seen, costs=tables)
         return twin
 
+    def replace(
+        self,
+        factors: ArrayLike,
+        costs: ArrayLike | None = None,
+        *,
+        log_potentials: ArrayLike | None = None,
+        potentials: ArrayLike | None = None,
+    ) -> "FactorGraph":
+        """A copy in which some factors of one shape have new tables, as in `add_factors`."""
+        ids = np.atleast_1d(real_array(factors, "factors"))
+        if not ids.size:
+            return copy.copy(self)
+        if (
+            ids.ndim > 1
+            or ids.dtype.kind not in "iu"
+            or not 0 <= ids.min() <= ids.max() < self.factor_count
+        ):
+            raise ModelError(f"factors must be ids from 0 to {self.factor_count - 1}")
+        if len(np.unique(ids)) < len(ids):
+            raise ModelError("a factor cannot be replaced twice in one call")
+        old, ids = self.factors.take(ids.astype(np.int64)), ids.astype(np.int64)
+        sizes = old.states[old.variables]
+        if np.ptp(old.arities) or np.ptp(sizes.reshape(len(ids), -1), axis=0).any():
+            raise ModelError("the factors have different shapes; replace each in a call of its own")
+        new, given = FactorStore(), the_one_given(costs, log_potentials, potentials)
+        shape = tuple(sizes[: old.arities[0]].tolist())
+        new.add_tables(
+            old.variables.astype(np.int64).reshape(len(ids), -1), shape, *given, name=ids.item
+        )
+        twin = copy.copy(self)
+        twin.store = FactorStore(self.factors.with_tables(ids, new.view(old.states)))
+        return twin
+
     def __copy__(self) -> "FactorGraph":
         twin = FactorGraph()
         twin.variables, twin.store = copy.copy(self.variables), copy.copy(self.store)

@@ -82,17 +82,27 @@ class FactorStore:
             raise fault(place, f"has variable {name!r} twice in its scope")
         return variables.states[ids]
 
-    def add_tables(self, ids: Longs, states: tuple[int, ...], scale: str, value: Any) -> None:
-        count, cells = len(ids), math.prod(states)
-        with blaming(f"factor {len(self)}"):
+    def add_tables(
+        self,
+        ids: Longs,
+        states: tuple[int, ...],
+        scale: str,
+        value: Any,
+        name: Callable[[int], int] = int,
+    ) -> None:
+        """`name` gives the id by which an error is to call one of the store's factors."""
+        count, cells, first = len(ids), math.prod(states), len(self)
+        with blaming(f"factor {name(first)}"):
             array = real_array(value, scale)
             if array.shape not in (states, (count, *states)):
                 wanted = f"{states} or {(count, *states)}" if count > 1 else f"{states}"
                 raise ModelError(f"{scale} must have shape {wanted}, not {array.shape}")
         if array.shape != states and not array.strides[0]:
             array = array[0]  # broadcast, so shared
-        _require_size(cells, array.size, len(self))
-        offset, hard = self._add_costs(scale, array.reshape(-1), lambda place: place // cells)
+        _require_size(cells, array.size, name(first))
+        offset, hard = self._add_costs(
+            scale, array.reshape(-1), lambda at: name(first + at // cells)
+        )
         self._add_alike(ids, 0, offset, cells * (array.shape != states), hard)
 
     def add_ragged(self, states: Ints, starts: Longs, ids: Longs, scale: str, value: Any) -> None:
@@ -103,7 +113,7 @@ class FactorStore:
             raise ModelError(f"{scale} must have shape ({cells.sum():.0f},), not {array.shape}")
         firsts = starts_of(cells.astype(np.int64))[:-1]
         offset, hard = self._add_costs(
-            scale, array, lambda at: firsts.searchsorted(at, "right") - 1
+            scale, array, lambda at: len(self) + firsts.searchsorted(at, "right") - 1
         )
         each = (
             hard and np.maximum.reduceat(self._columns["costs"].view()[offset:], firsts) == np.inf
@@ -119,12 +129,14 @@ class FactorStore:
         if abs(kind.weight) * float(np.abs(weights).max()) * max(cap, 1.0) > MAX_COST:
             raise ModelError(f"the costs of {kind} pass the limit of {MAX_COST:g}")
         form = np.array([(DISTANCE, kind.power, cap, 0, 0, 0, False, False)], FORM)
-        offset, _ = self._add_costs("costs", kind.weight * weights, int)
+        offset, _ = self._add_costs("costs", kind.weight * weights, lambda at: len(self) + at)
         self._add_alike(ids, self._form(form, np.empty((0, 4))), offset, len(weights) > 1, False)
 
     def add_trellises(self, ids: Longs, trellis: Trellis) -> None:
         arcs = len(trellis.arcs)
-        offset, _ = self._add_costs("costs", trellis.costs.ravel(), lambda place: place // arcs)
+        offset, _ = self._add_costs(
+            "costs", trellis.costs.ravel(), lambda at: len(self) + at // arcs
+        )
         step = arcs * (trellis.costs.ndim > 1)
         self._add_alike(ids, self._form(trellis.form, trellis.arcs), offset, step, True)
 
@@ -153,7 +165,7 @@ class FactorStore:
                 continue
             if (place := first_illegal(costs, MAX_COST)) is not None:
                 column.truncate(offset)
-                with blaming(f"factor {len(self) + factor_at(start + place)}"):
+                with blaming(f"factor {factor_at(start + place)}"):
                     checked(scale, given[place])
                     raise ModelError(
                         f"{scale} has the entry {given[place]}, past the limit of {MAX_COST:g}; "

@@ -121,6 +121,22 @@ class Factors(NamedTuple):
             **{c: np.concatenate([getattr(self, c), getattr(other, c)]) for c in columns},
         )
 
+    def with_tables(self, chosen: Longs, new: "Factors") -> "Factors":
+        """These factors, with some replaced by tables. A table of its own is written over."""
+        columns = {
+            name: getattr(self, name).copy() for name in ("form", "offsets", "shared", "hard")
+        }
+        moved, cells = chosen[self.shared[chosen] | (self.form[chosen] > 0)], new.lengths()
+        costs = np.concatenate([self.costs, np.empty(len(moved) * cells[0])])
+        columns["offsets"][moved] = len(self.costs) + cells[0] * np.arange(len(moved))
+        columns["form"][chosen], columns["shared"][chosen], columns["hard"][chosen] = (
+            0,
+            False,
+            new.hard,
+        )
+        costs[runs(columns["offsets"][chosen], cells)] = expanded(new)
+        return self._replace(costs=costs, **columns)
+
     def work(self) -> Floats:
         """Room for a pass in each direction through any one trellis."""
         return np.empty(2 * int(self.forms["nodes"].max()) if len(self.forms) > 1 else 0)

@@ -200,6 +200,18 @@ as_int: Callable[[Lanes], Lanes] = _primitive(
 )
 
 
+def _any_lane(builder: Any, mask: Any) -> Any:
+    bits = ir.IntType(mask.type.count)
+    return builder.icmp_unsigned("!=", builder.bitcast(mask, bits), bits(0))
+
+
+any_lane: Callable[[Mask], bool] = _primitive(types.boolean, _any_lane)
+# Where the lowest set bit of a uint64 is.
+lowest_bit: Callable[[Any], int] = _primitive(
+    types.int64, lambda builder, bits: builder.cttz(bits, cgutils.true_bit)
+)
+
+
 def _power_of_two(builder: Any, whole: Any) -> Any:
     ints = ir.VectorType(_INT, whole.type.count)
     biased = builder.add(builder.fptosi(whole, ints), ints(127))

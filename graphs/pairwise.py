@@ -83,3 +83,9 @@ class Table:
 
 
 Pairwise = Distance | Table
+
+
+def same_term(one: Pairwise, other: Pairwise) -> bool:
+    if isinstance(one, Table) and isinstance(other, Table):
+        return np.array_equal(one.costs, other.costs)
+    return one == other

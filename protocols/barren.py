@@ -32,7 +32,7 @@ def _prune(
 ) -> None:
     for v in range(len(needed)):
         todo.offer(v)
-    while todo.pending():
+    while todo.backlog():
         v = todo.take()
         own = unary[firsts[v] : firsts[v + 1]]
         barren = graph.degrees[v] == 1 and not needed[v]

@@ -68,7 +68,7 @@ def make_consistent(net: Network) -> int:
 def propagate(net: Network) -> int:
     """Revise the factors that wait, and those that they disturb. Returns as `make_consistent`."""
     emptied = -1
-    while net.todo.pending():
+    while net.todo.backlog():
         f = net.todo.take()
         if emptied >= 0:
             continue

@@ -21,7 +21,8 @@ class Problem(NamedTuple):
     active: Flags  # [factors]: never one of fewer than two variables
     firsts: Longs  # [variables + 1]: where its states start in `unary`
     unary: Floats  # inf for a state that is ruled out
-    sizes: Ints  # [variables]: how many of its states are not
+    alive: Flags  # the states that have a place in tables: at least those not ruled out
+    sizes: Ints  # [variables]: how many of its states are alive
     constant: float
 
 
@@ -42,8 +43,8 @@ def shrink(
     constant = _fold(factors, active, firsts, unary, np.zeros(count, np.int32), factors.work())
     if needed is not None:
         prune(factors, active, firsts, unary, needed)
-    alive = unary < np.inf
-    sizes = np.add.reduceat(alive, firsts[:-1], dtype=np.int32)
+    alive, sizes = np.empty(len(unary), bool), np.empty(count, np.int32)
+    _count_alive(firsts, unary, alive, sizes)
     if not sizes.all():
         raise Contradiction(int(sizes.argmin()))
     if constant == math.inf:
@@ -53,7 +54,40 @@ def shrink(
         if (emptied := make_consistent(net)) >= 0:
             raise Contradiction(emptied)
         unary[~alive] = np.inf
-    return Problem(factors, active, firsts, unary, sizes, constant)
+    return Problem(factors, active, firsts, unary, alive, sizes, constant)
+
+
+def reweighed(problem: Problem, own: Floats, evidence: Floats) -> Problem | None:
+    """With other costs for its states, unless they revive one or leave a variable with none.
+
+    It must have no hard factor, since nothing is propagated.
+    """
+    unary = np.empty(len(own))
+    return problem._replace(unary=unary) if _add(problem, own, evidence, unary) else None
+
+
+@kernel
+def _add(problem: Problem, own: Floats, evidence: Floats, unary: Floats) -> bool:
+    fits = True
+    for v in range(len(problem.sizes)):
+        possible = False
+        for i in range(np.uint64(problem.firsts[v]), np.uint64(problem.firsts[v + 1])):
+            unary[i] = own[i] + evidence[i]
+            possible |= unary[i] < math.inf
+            fits &= problem.alive[i] | (unary[i] == math.inf)
+        fits &= possible
+    return bool(fits)
+
+
+@kernel
+def _count_alive(firsts: Longs, unary: Floats, alive: Flags, sizes: Ints) -> None:
+    for i in range(len(unary)):
+        alive[i] = unary[i] < math.inf
+    for v in range(len(sizes)):
+        size = 0
+        for i in range(np.uint64(firsts[v]), np.uint64(firsts[v + 1])):
+            size += alive[i]
+        sizes[v] = size
 
 
 @kernel

@@ -4,8 +4,6 @@ It has the factors that no clique took, and the messages that the eliminated fri
 variables and factors are numbered so that neighbours in the graph are close in memory.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ..graphs.columns import runs, starts_of
@@ -24,6 +22,7 @@ class Remainder:
         states: where theirs lie among the whole's.
         factors: without the numbers of the fringe's messages.
         lengths: how many numbers each has.
+        messages: which of them are the fringe's, in the order sent.
     """
 
     def __init__(self, whole: Problem, tree: Tree, core: Ints) -> None:
@@ -44,8 +43,8 @@ class Remainder:
         self.factors = taken._replace(states=states, variables=numbers[taken.variables])
         self.lengths = self.factors.lengths()
         self.states = runs(whole.firsts[self.variables], states)
-        self._messages = np.flatnonzero(self._ids >= len(model.form))
-        self._messages = self._messages[self._ids[self._messages].argsort()]  # in the order sent
+        self.messages = np.flatnonzero(self._ids >= len(model.form))
+        self.messages = self.messages[self._ids[self.messages].argsort()]
 
         single = np.flatnonzero(sent.arities == 1)
         receivers = numbers[sent.variables[sent.starts[single]]]
@@ -65,8 +64,10 @@ class Remainder:
             self._latest = self.factors  # frees the last copy first
             hard = self.factors.hard.copy()
             derived = np.concatenate([self._model.derived, sent.costs])
-            hard[self._messages] = sent.hard[self._wide]
+            hard[self.messages] = sent.hard[self._wide]
             self._latest = self.factors._replace(hard=hard, derived=derived)
+        if self._latest.costs is not whole.factors.costs:
+            self._latest = self._latest._replace(costs=whole.factors.costs)
         try:
             return shrink(self._latest, unary)
         except Contradiction as error:
@@ -78,13 +79,15 @@ class Remainder:
         places[self._ids] = np.arange(len(self._ids))
         return places[factors]
 
-    def replies(self, marginals: Floats, factor_beliefs: Callable[[Longs], Floats]) -> Floats:
-        """The marginals of the scopes of the fringe's messages, as full tables of costs."""
+    def replies(self, marginals: Floats, tables: Floats) -> Floats:
+        """The marginals of the scopes of the fringe's messages, as full tables of costs.
+
+        `tables` starts with those of `messages`.
+        """
         costs = np.empty(len(self._single_cells) + len(self._wide_cells))
         with np.errstate(divide="ignore"):
             costs[self._single_cells] = -np.log(marginals[self._single_states])
-        if len(self._wide):
-            costs[self._wide_cells] = factor_beliefs(self._messages)
+        costs[self._wide_cells] = tables[: len(self._wide_cells)]
         return costs
 
     @property

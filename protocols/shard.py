@@ -1,46 +1,111 @@
 """The interfaces between a shard, the schedule that drives it and the link that connects it."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Batch = dict[str, NDArray[Any]]
+# Updates some factors in a fixed order. It takes the damping and returns the residual.
+Route = Callable[[float], float]
 
 
 class Link(Protocol):
-    """One shard's line to the others, which are known by number."""
+    """One shard's line to the others. Each sender's batches arrive once, in the order sent."""
+
+    number: int  # of its own shard
+    shards: int  # how many there are
 
     def send(self, receiver: int, batch: Batch) -> None:
         """Copy a batch and send it on its way, without waiting for the receiver."""
 
     def receive(self, sender: int) -> Batch:
-        """Wait for the next batch from one shard; they arrive in the order sent."""
+        """Wait for the next batch from one shard."""
+
+    def arrivals(self, wait: bool) -> list[tuple[int, Batch]]:
+        """Every batch that is here, with its sender. If `wait`, at least one."""
+
+    def check(self) -> None:
+        """Raise an error if the job was given up, so that long work can stop."""
 
 
 class Shard(Protocol):
     """Some nodes, their messages, and a rim of their neighbours' messages."""
 
+    neighbours: Sequence[int]
+    size: int  # the messages of one iteration
+    computed: int  # the messages so far
+
     @property
     def reach(self) -> int:
-        """How many iterations it can run before its rim is stale. All shards agree on this."""
+        """How many iterations it can run before its rim is stale."""
 
     def advance(self, iterations: int, damping: float, measure: bool) -> float:
-        """Run at most `reach` iterations. If `measure`, return the residual of the last."""
+        """Update every message that often. If `measure`, return the residual of the last time."""
+
+    def unrest(self) -> float:
+        """The largest change, from inside or outside, that has not yet been passed on."""
+
+    def settle(self, tol: float, damping: float) -> None:
+        """Pass on the changes that are above `tol`, with up to one iteration's work."""
 
     def outgoing(self, iterations: int) -> dict[int, Batch]:
         """What each neighbour needs to run that many iterations, or as many as its rim allows."""
 
+    def news(self, neighbour: int, tol: float) -> Batch | None:
+        """What has changed by more than `tol` since that neighbour was last told, if anything."""
+
     def absorb(self, batches: dict[int, Batch]) -> None:
-        """Renew the rim from one batch of each neighbour."""
+        """Renew the rim from some neighbours. Every batch handed out must be absorbed, in order."""
 
 
-class Schedule(Protocol):
-    """Decides when a shard computes and when it talks. It runs once for each shard, in parallel."""
+class FactorShard(Shard, Protocol):
+    """A shard whose factors, numbered from 0, can be updated one by one."""
 
-    def run(
-        self, shard: Shard, link: Link, iterations: int, damping: float, measure: bool
-    ) -> float:
-        """Advance by `iterations`. If `measure`, return the residual of the last."""
+    factor_count: int
+
+    def flood(self, damping: float) -> float:
+        """Update every message from the old values of the others, and return the residual."""
+
+    def splash(self, iterations: int, tol: float, damping: float) -> None:
+        """Like `settle`, but the largest changes go first."""
+
+    def route(self, factors: ArrayLike, stages: ArrayLike = 0) -> Route:
+        """Those factors in the order of their `stages`. Each sees the work of earlier stages."""
+
+    def spanning_trees(self) -> Sequence[Route]:
+        """Inwards and outwards along each of some trees, which together have every factor."""
+
+
+class Round(NamedTuple):
+    """What a schedule is asked to do before the driver next looks."""
+
+    iterations: int
+    done: int  # before this round
+    damping: float
+    tol: float
+    measure: bool  # whether the residual is wanted
+    seconds: float  # until the time limit
+    report: Callable[[float, float], None]  # adds (iterations, residual) so far to the trace
+
+
+class Schedule(ABC):
+    """Decides when a shard computes and when it talks.
+
+    It runs beside every shard at once, perhaps in other processes, so it should keep no state.
+    """
+
+    by_factor = False  # whether it needs a `FactorShard`; a grid is then solved as a factor graph
+    free_running = False  # whether it finds the end by itself, and so gets one long round
+
+    @abstractmethod
+    def run(self, shard: Any, link: Link, round: Round) -> float:
+        """Do the round's work, and return the residual."""
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
 
 
 class Piece(NamedTuple):
@@ -53,10 +118,14 @@ class Piece(NamedTuple):
 class Part(Shard, Protocol):
     """A shard as the driver sees it: one that holds its part of a model from start to finish."""
 
-    def start(self, link: Link, model: Any, maximise: bool, warm: bool) -> None:
-        """Take a new part of the model, unless it is None, and set up the first messages."""
+    def start(self, link: Link, model: Any, maximise: bool, warm: bool) -> int:
+        """Take what is new in the model and set up the first messages.
 
-    def finish(self, link: Link) -> Piece: ...
+        Returns how many of its variables the change has reached.
+        """
+
+    def finish(self, link: Link) -> Piece:
+        """Read the answer. More iterations may follow."""
 
 
 def swap(link: Link, batches: dict[int, Batch]) -> dict[int, Batch]:

@@ -7,9 +7,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from ..graphs.errors import OptionError
+from ..graphs.partitions import PARTITIONS, Parts
 from ..graphs.suggestions import suggestion
-from ..protocols.schedules import SCHEDULES
+from ..protocols.schedules import COLLECT_DISTRIBUTE, SCHEDULES
 from ..protocols.shard import Schedule
 
 METHODS = ("auto", "exact", "bp", "enumeration")
@@ -24,7 +27,9 @@ class Options:
         method: "auto" is exact wherever that fits, and passes messages elsewhere. "exact" is the
             junction tree, "bp" loopy belief propagation, and "enumeration" tries every assignment.
         propagation: how a junction tree sends messages back down: "hugin" or "shafer-shenoy".
-        schedule: "loopy", or a `Schedule`.
+        schedule: "loopy", "flooding", "async", "residual", "spanning-tree", "collect-distribute",
+            or a `Schedule`. By default "loopy", which "auto" leaves if it does not settle.
+        partition: "metis", "breadth-first", "tiles", "nodes", or each variable's shard.
         workers: how many Ray actors to use; None runs in this process.
         address: a Ray cluster to join.
         threads: threads in each process.
@@ -32,7 +37,8 @@ class Options:
         max_iterations: at the finest scale; each updates every edge once in each direction.
         time_limit: seconds. "auto" is exact only where that should fit in them, and no round of
             iterations begins after them.
-        damping: the share of its old value that a message keeps, from 0 to below 1.
+        damping: the share of its old value that a message keeps, from 0 to below 1. By default 0,
+            which "auto" raises if messages do not settle.
         levels: the depth of the pyramid that gives a grid its first messages; 1 is none.
         warm_start: whether a `Solver` continues from its last messages.
         memory: the bytes that the job may use, as a number or like "2GB".
@@ -42,14 +48,15 @@ class Options:
 
     method: str = "auto"
     propagation: str = "hugin"
-    schedule: str | Schedule = "loopy"
+    schedule: str | Schedule | None = None
+    partition: str | ArrayLike | Parts | None = None
     workers: int | None = None
     address: str | None = None
     threads: int | None = None
     tol: float = 1e-4
     max_iterations: int | None = None
     time_limit: float | None = None
-    damping: float = 0.0
+    damping: float | None = None
     levels: int | None = None
     warm_start: bool = True
     memory: int | str | None = None
@@ -59,12 +66,16 @@ class Options:
     def __post_init__(self) -> None:
         _require_known("method", self.method, METHODS)
         _require_known("propagation", self.propagation, PROPAGATIONS)
-        if not callable(getattr(self.schedule, "run", None)):
-            _require_known("schedule", self.schedule, SCHEDULES)
+        if not isinstance(self.schedule, Schedule | None):
+            _require_known("schedule", self.schedule, [*SCHEDULES, COLLECT_DISTRIBUTE])
+        if isinstance(self.partition, str):
+            _require_known("partition", self.partition, PARTITIONS)
+        elif not isinstance(self.partition, Parts | None):
+            object.__setattr__(self, "partition", Parts(self.partition))
         for name in "workers", "threads", "max_iterations", "levels", "seed":
             if (count := getattr(self, name)) is not None:
                 object.__setattr__(self, name, whole_option(name, count, int(name != "seed")))
-        limits = {"tol": math.inf, "damping": 1}
+        limits = {"tol": math.inf} | ({} if self.damping is None else {"damping": 1})
         if self.time_limit not in (None, math.inf):
             limits["time_limit"] = math.inf
         for name, limit in limits.items():
@@ -79,7 +90,8 @@ class Options:
         return replace(self, **changes) if changes else self
 
     def chosen_schedule(self) -> Schedule:
-        return SCHEDULES[self.schedule] if isinstance(self.schedule, str) else self.schedule
+        chosen = self.schedule or "loopy"
+        return SCHEDULES[chosen] if isinstance(chosen, str) else chosen
 
     def memory_bytes(self) -> int | None:
         if self.memory is None:

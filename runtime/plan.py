@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..graphs.errors import TooLarge
+from ..graphs.partitions import Partition
 from .result import Component
 from .site import Allowance
 
@@ -21,7 +22,7 @@ class Plan:
         cells: in the cliques of the exact part. Each takes a few nanoseconds.
         passing: how many variables are left to message passing.
         workers: the Ray actors that will be used, or None. A small job may not fill all asked for.
-        shards: each has a thread.
+        partition: how the work is divided among shards, each of which has a thread.
     """
 
     subject: str = field(repr=False)
@@ -33,7 +34,11 @@ class Plan:
     cells: float = 0.0
     passing: int = 0
     workers: int | None = None
-    shards: int = 0
+    partition: Partition | None = None
+
+    @property
+    def shards(self) -> int:
+        return self.partition.shards if self.partition else 0
 
     def require_fit(self, maximise: bool, allowed: Allowance) -> None:
         needed = self.bytes if maximise else self.marginal_bytes
@@ -53,7 +58,7 @@ class Plan:
         facts += [f"{len(self.components):,} components"] * (len(self.components) > 1)
         facts += [f"{self.cells:.3g} clique cells"] * (self.cells > 0)
         facts += [f"messages among {self.passing:,} variables"] * (self.passing > 0)
-        facts += [f"{self.shards} shards"] * (self.shards > 1)
+        facts += [str(self.partition)] * (self.shards > 1)
         return (
             f"{self._job()}: {', '.join(facts)}; {size_text(self.bytes)} for most_probable, "
             f"{size_text(self.marginal_bytes)} for marginals"

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..graphs.partitions import Partition
 from .answers import FactorMarginals, Marginals
+from .trace import Check, Course
 
 
 class Component(NamedTuple):
@@ -40,14 +42,6 @@ class Components(Sequence[Component]):
         )
 
 
-class Check(NamedTuple):
-    """One convergence check."""
-
-    iterations: int
-    residual: float
-    seconds: float  # since the solve began
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class Result:
     """An answer, and how far it can be trusted. What does not apply is None.
@@ -56,7 +50,11 @@ class Result:
         exact: True only for a proved answer.
         converged: whether the residual fell to `tol`, which alone does not make an answer exact.
             An exact answer counts as converged.
-        residual: the largest relative change of a message entry in the last iteration.
+        residual: the largest relative change of a message entry in the last iteration; for
+            marginals, in the iteration that they are from.
+        trouble: "oscillating" or "stalled", if that is why it did not converge.
+        trace: a `Check` for each time that the driver looked.
+        partition: how the work was divided among shards.
         marginals: by variable, or [H, W, K] for a grid.
         factor_marginals: by factor id.
         joint: probabilities, with an axis for each variable asked for.
@@ -71,7 +69,9 @@ class Result:
     components: Sequence[Component]
     residual: float | None = None
     iterations: int | None = None
+    trouble: str | None = None
     trace: tuple[Check, ...] = ()
+    partition: Partition | None = None
     marginals: Marginals | NDArray[np.floating] | None = None
     factor_marginals: FactorMarginals | None = None
     joint: NDArray[np.float64] | None = None
@@ -85,25 +85,12 @@ class Result:
     variance: NDArray[np.float64] | None = None
 
     @classmethod
-    def of(
-        cls, components: Sequence[Component], trace: Sequence[Check], tol: float, **answers: Any
-    ) -> "Result":
-        """An answer for which no messages were passed, so that there is no trace, is exact."""
-        if trace:
-            iterations, residual, _ = trace[-1]
-            return cls(
-                False, residual <= tol, components, residual, iterations, tuple(trace), **answers
-            )
-        log_z = answers.get("log_z")
-        bounds = None if log_z is None else (log_z, log_z)
-        return cls(
-            True,
-            True,
-            components,
-            lower_bound=answers.get("energy"),
-            log_z_bounds=bounds,
-            **answers,
-        )
+    def of(cls, components: Sequence[Component], course: Course, **answers: Any) -> "Result":
+        if course.exact:
+            log_z, answers["lower_bound"] = answers.get("log_z"), answers.get("energy")
+            answers["log_z_bounds"] = None if log_z is None else (log_z, log_z)
+        iterations = course.trace[-1].iterations if course.trace else None
+        return cls(components=components, iterations=iterations, **course._asdict(), **answers)
 
     @property
     def log_score(self) -> float | None:
@@ -120,7 +107,7 @@ class Result:
         return (
             f"approximate, {'converged' if self.converged else 'not converged'} after "
             f"{self.iterations} iteration{'s' * (self.iterations != 1)} "
-            f"(residual {self.residual:.2g}){share}"
+            f"(residual {self.residual:.2g}{f', {self.trouble}' if self.trouble else ''}){share}"
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -137,6 +124,10 @@ class Result:
 def plain(value: Any) -> Any:
     if hasattr(value, "to_dict"):
         return value.to_dict()
-    if isinstance(value, tuple | Components):
-        return [item._asdict() if hasattr(item, "_asdict") else item for item in value]
+    if hasattr(value, "_asdict"):
+        return {name: plain(item) for name, item in value._asdict().items()}
+    if isinstance(value, Components):
+        return [item._asdict() for item in value]
+    if isinstance(value, tuple):
+        return [plain(item) for item in value]
     return value.tolist() if isinstance(value, np.ndarray) else value

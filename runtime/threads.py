@@ -1,72 +1,25 @@
 """The transport within one process: a thread for each shard, and queues between them."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from threading import Condition
 
 from ..protocols.shard import Batch, Part
+from .links import Abandoned, Address, Mailbox, MeteredLink
 from .transport import Answer, Recipe, Task
-
-# (sender, receiver, serial): the serial counts the batches from that sender to that receiver.
-Address = tuple[int, int, int]
-
-
-class Abandoned(Exception):
-    """Ends a shard's wait when the job has failed somewhere else."""
-
-
-class Mailbox:
-    """Batches that wait for their receivers. They may be delivered in any order."""
-
-    def __init__(self) -> None:
-        self._waiting: dict[Address, Batch] = {}
-        self._changed = Condition()
-        self._closed = False
-
-    def deliver(self, address: Address, batch: Batch) -> None:
-        with self._changed:
-            self._waiting[address] = batch
-            self._changed.notify_all()
-
-    def collect(self, address: Address) -> Batch:
-        with self._changed:
-            self._changed.wait_for(lambda: self._closed or address in self._waiting)
-            if self._closed:
-                raise Abandoned
-            return self._waiting.pop(address)
-
-    def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            self._changed.notify_all()
-
-
-class _Link:
-    def __init__(self, own: int, post: Callable[[Address, Batch], None], inbox: Mailbox) -> None:
-        self._own, self._post, self._inbox = own, post, inbox
-        self._serials: dict[tuple[int, int], int] = defaultdict(int)
-
-    def _next(self, sender: int, receiver: int) -> Address:
-        self._serials[sender, receiver] += 1
-        return sender, receiver, self._serials[sender, receiver]
-
-    def send(self, receiver: int, batch: Batch) -> None:
-        self._post(self._next(self._own, receiver), batch)
-
-    def receive(self, sender: int) -> Batch:
-        return self._inbox.collect(self._next(sender, self._own))
 
 
 @dataclass
 class _Seat:
     part: Part
-    link: _Link
+    link: MeteredLink
 
 
 class ThreadTransport:
-    """A `Transport` for the shards numbered from `first`. `courier` takes batches for others."""
+    """A `Transport` for the shards numbered from `first`.
+
+    If there are more `shards` than these, `courier` takes the batches for the others.
+    """
 
     alive = True
 
@@ -74,6 +27,7 @@ class ThreadTransport:
         self,
         recipes: Sequence[Recipe],
         first: int = 0,
+        shards: int | None = None,
         courier: Callable[[Address, Batch], None] | None = None,
     ) -> None:
         inboxes = {first + i: Mailbox() for i in range(len(recipes))}
@@ -87,7 +41,7 @@ class ThreadTransport:
 
         self._inboxes = inboxes
         self._seats = [
-            _Seat(recipe(), _Link(number, post, inbox))
+            _Seat(recipe(), MeteredLink(number, shards or len(recipes), post, inbox))
             for recipe, (number, inbox) in zip(recipes, inboxes.items(), strict=True)
         ]
         self._pool = ThreadPoolExecutor(len(recipes), thread_name_prefix="beliefmesh")

@@ -1,16 +1,17 @@
 """The interface between the driver and wherever its shards live."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from ..protocols.shard import Link, Part
+from ..protocols.shard import Part
+from .links import MeteredLink
 
 Answer = TypeVar("Answer")
 
 # Builds a shard where it is to live.
 Recipe = Callable[[], Part]
 # One step of one shard's work.
-Task = Callable[[Part, Link], Answer]
+Task = Callable[[Any, MeteredLink], Answer]
 
 
 class Transport(Protocol):

@@ -145,10 +145,11 @@ def random_case(
 
 
 def assert_identical(one, other):
-    """Two results agree to the last bit in everything but the time taken."""
+    """Two results agree to the last bit in everything but how the work was shared."""
     ours, theirs = one.to_dict(), other.to_dict()
     for result in ours, theirs:
         result["trace"] = [(check["iterations"], check["residual"]) for check in result["trace"]]
+        del result["partition"]
     np.testing.assert_equal(ours, theirs)
 
 

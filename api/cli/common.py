@@ -28,14 +28,21 @@ Json = Annotated[bool, Option("--json", help="Print the result as one JSON objec
 _SOLVER_OPTIONS: dict[str, tuple[type, str]] = {
     "method": (str, "auto (the default), exact, bp or enumeration."),
     "propagation": (str, "In a junction tree: hugin (the default) or shafer-shenoy."),
-    "schedule": (str, "The order of messages: loopy."),
+    "schedule": (
+        str,
+        "loopy (the default), flooding, async, residual, spanning-tree or collect-distribute.",
+    ),
+    "partition": (str, "metis, breadth-first, tiles or nodes. Default: by the model and workers."),
     "workers": (int, "Run on this many Ray actors. Default: in this process."),
     "address": (str, "The Ray cluster to join, as HOST:PORT."),
     "threads": (int, "Threads in each process. Default: all cores."),
     "tol": (float, "Stop at this residual; 0 runs every iteration. Default: 1e-4."),
     "max_iterations": (int, "Default: 100, or up to 1000 on a small graph."),
     "time_limit": (float, "Stop iterating after this many seconds."),
-    "damping": (float, "The share of its old value that a message keeps. Default: 0."),
+    "damping": (
+        float,
+        "The share of its old value that a message keeps. Default: 0, or more if need be.",
+    ),
     "levels": (int, "The depth of an image's multiscale start. Default: up to 5."),
     "memory": (str, "The most memory to use, like 2GB. Default: most of what is free."),
     "progress": (bool, "Show a progress bar. Default: on a terminal."),

@@ -62,9 +62,9 @@ def _peel(
     for v in range(len(live)):
         if live[v] and excess[v] <= 0:
             todo.offer(v)
-    while todo.pending():
+    while todo.backlog():
         if not fetched:
-            batch = todo.ring[todo.ends[0] :][: min(BATCH, todo.pending())]
+            batch = todo.ring[todo.ends[0] :][: min(BATCH, todo.backlog())]
             fetch_neighbours(graph, batch, graph.lengths, states, graph.firsts)
             fetched = len(batch)
         v, fetched = todo.take(), fetched - 1

@@ -15,13 +15,13 @@ from ..compiling import inlined, kernel, viewing
 from ..factors import Factors, Flags, Ints, Longs, fetch_scopes, scope_of, tables, upcoming
 from ..lanes import prefetch
 
-ROOT, LEFT_OVER, UNUSED = -1, -2, -3
+ROOT, LEFT_OVER, UNUSED, ELSEWHERE = -1, -2, -3, -4
 _NEVER = 2**31 - 1  # the rank of a variable of one state
 
 CLIQUE = np.dtype(
     [
         ("variable", "<i4"),
-        ("parent", "<i4"),  # a clique, ROOT or LEFT_OVER
+        ("parent", "<i4"),  # a clique, ROOT, LEFT_OVER, or ELSEWHERE in a piece of a tree
         ("child", "<i4"),  # its first, or -1
         ("sibling", "<i4"),  # its parent's next child
         ("first", "<i4"),  # its factors are tenants[first:last]

@@ -14,7 +14,7 @@ class Worklist(NamedTuple):
     waiting: Flags
     ends: Longs  # the place of the first, and how many there are
 
-    def pending(self) -> int:
+    def backlog(self) -> int:
         return int(self.ends[1])
 
     def offer(self, number: int) -> None:

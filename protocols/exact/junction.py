@@ -1,7 +1,7 @@
 """Exact inference on a junction tree, in float64."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from .passes import Passes, answer_left_over, collect, distribute, trace_back
 _ENTRIES_PER_CALL = 1 << 24
 
 Progress = Callable[[int, int], None]  # entries done, and in all
+Calls = Iterable[tuple[int, int]]  # ranges of cliques
 
 
 class JunctionTree:
@@ -28,6 +29,8 @@ class JunctionTree:
     Attributes:
         energy: the least energy or -ln Z, apart from what is left over.
     """
+
+    _first = 0  # the cliques before this are stubs
 
     def __init__(
         self,
@@ -46,11 +49,11 @@ class JunctionTree:
         room = bench(len(problem.sizes), layout.most_terms, layout.most_strides, layout.most_cells)
         self._passes = Passes(problem, tree, layout, arena, room, modes, held, spans, shifts)
         constant = load(problem, tree, layout, self._cursor, problem.factors.work(), arena, spans)
-        for start, stop in self._calls():
+        for start, stop in self._upwards():
             if (impossible := collect(self._passes, start, stop)) >= 0:
                 raise Contradiction(int(tree.cliques[impossible]["variable"]))
             progress(layout.messages[stop] - layout.messages[0], self._entries)
-        self.energy = constant + float(shifts.sum())
+        self.energy = constant + float(shifts[self._first :].sum())
 
     def left_over(self) -> Factors:
         """The messages to the variables that remain, as full tables."""
@@ -77,14 +80,14 @@ class JunctionTree:
             _mark_ancestors(tree, needed)
         own = self._arena[self._layout.marginals :][: self._layout.own[-1]]
         own.fill(1.0)  # which is right for a variable with one state
-        for start, stop in reversed(self._calls()):
+        for start, stop in self._downwards(None):
             distribute(self._passes, needed, hugin, start, stop)
             self._progress(self._layout.messages[-1] - self._layout.messages[start], self._entries)
 
     def marginals(self) -> Floats:
         """Of every state, variable after variable; only those distributed to are meaningful."""
         result, start = np.zeros(len(self._problem.unary)), self._layout.marginals
-        result[self._problem.unary < np.inf] = self._arena[start : start + self._layout.own[-1]]
+        result[self._problem.alive] = self._arena[start : start + self._layout.own[-1]]
         return result
 
     def factor_marginals(self, chosen: Longs) -> Floats:
@@ -100,7 +103,7 @@ class JunctionTree:
         """The assignment of least energy, given the states of the variables that remain."""
         digits = np.zeros((len(self._problem.sizes), 1), np.int32)
         if len(remaining):
-            before = starts_of(self._problem.unary < np.inf)
+            before = starts_of(self._problem.alive)
             chosen = before[self._problem.firsts[remaining] + states]
             digits[remaining, 0] = chosen - self._layout.own[remaining]
         return self._trace_back(digits, np.zeros).reshape(-1)
@@ -111,12 +114,13 @@ class JunctionTree:
         return self._trace_back(digits, generator.random)
 
     def _trace_back(self, digits: Ints, chances: Callable[[tuple[int, int]], Floats]) -> Ints:
-        problem, count, cliques = self._problem, digits.shape[1], len(self._tree.cliques)
+        problem, count = self._problem, digits.shape[1]
         scores, step = np.empty(problem.sizes.max(initial=0)), 1 + CHUNK_ENTRIES // count
-        for start in reversed(range(0, cliques, step)):
-            drawn = chances((min(step, cliques - start), count))
-            trace_back(self._passes, start, drawn, scores, digits)
-        states = np.flatnonzero(problem.unary < np.inf) - problem.firsts[:-1].repeat(problem.sizes)
+        for first, stop in self._downwards(digits):
+            for start in reversed(range(first, stop, step)):
+                drawn = chances((min(step, stop - start), count))
+                trace_back(self._passes, start, drawn, scores, digits)
+        states = np.flatnonzero(problem.alive) - problem.firsts[:-1].repeat(problem.sizes)
         digits += self._layout.own[:-1, None]
         return states.astype(np.int32).take(digits.T)
 
@@ -124,12 +128,18 @@ class JunctionTree:
     def _entries(self) -> int:
         return int(self._layout.messages[-1] - self._layout.messages[0])
 
-    def _calls(self) -> list[tuple[int, int]]:
+    def _upwards(self) -> Calls:
+        return self._calls(0, len(self._tree.cliques))
+
+    def _downwards(self, digits: Ints | None) -> Calls:
+        return reversed(self._calls(0, len(self._tree.cliques)))
+
+    def _calls(self, start: int, stop: int) -> list[tuple[int, int]]:
         messages = self._layout.messages
-        if self._entries <= _ENTRIES_PER_CALL:
-            return [(0, len(messages) - 1)]
-        cuts = messages.searchsorted(np.arange(messages[0], messages[-1], _ENTRIES_PER_CALL))
-        return list(zip(cuts.tolist(), [*cuts[1:].tolist(), len(messages) - 1], strict=True))
+        if messages[stop] - messages[start] <= _ENTRIES_PER_CALL:
+            return [(start, stop)]
+        cuts = messages.searchsorted(np.arange(messages[start], messages[stop], _ENTRIES_PER_CALL))
+        return list(zip(cuts.tolist(), [*cuts[1:].tolist(), stop], strict=True))
 
     def _live(self, scopes: Factors) -> Longs:
         sizes = self._problem.sizes

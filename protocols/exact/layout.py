@@ -35,10 +35,13 @@ class Layout(NamedTuple):
     most_cells: int
 
     @property
-    def bytes(self) -> int:
+    def bookkeeping_bytes(self) -> int:
         counts = len(self.own), self.own[-1], len(self.tables), len(self.messages)
-        held = sum(size * int(count) for size, count in zip(_BOOKKEEPING, counts, strict=True))
-        return held + 8 * (self.size + self.most_strides + 5 * self.most_cells)
+        return sum(size * int(count) for size, count in zip(_BOOKKEEPING, counts, strict=True))
+
+    @property
+    def bytes(self) -> int:
+        return self.bookkeeping_bytes + 8 * (self.size + self.most_strides + 5 * self.most_cells)
 
 
 def lay_out(problem: Problem, tree: Tree, wanted: Flags, maximise: bool) -> Layout:

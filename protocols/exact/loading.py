@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...graphs.compiling import inlined, kernel
-from ...graphs.factors import Floats, Ints, Longs, cost_of, cost_range, numbers_of, scope_of
+from ...graphs.factors import Flags, Floats, Ints, Longs, cost_of, cost_range, numbers_of, scope_of
 from ...graphs.structure.tree import ROOT, Tree
 from ..problem import Problem
 from .layout import Layout, is_whole, live_cells
@@ -23,16 +23,16 @@ class Cursor(NamedTuple):
 def cursor(problem: Problem) -> Cursor:
     following = np.empty(len(problem.unary), np.int32)
     result = Cursor(following, problem.firsts, np.empty(len(problem.sizes), np.int32))
-    _link_states(problem.unary, result)
+    _link_states(problem.alive, result)
     return result
 
 
 @kernel
-def _link_states(unary: Floats, cursor: Cursor) -> None:
+def _link_states(alive: Flags, cursor: Cursor) -> None:
     for v in range(len(cursor.assignment)):
         first, last = cursor.firsts[v], -1
         for state in range(cursor.firsts[v + 1] - first):
-            if unary[first + state] < math.inf:
+            if alive[first + state]:
                 if last < 0:
                     cursor.assignment[v] = state
                 else:
@@ -94,9 +94,9 @@ def load(
             constant += problem.unary[problem.firsts[v] + cursor.assignment[v]]
         elif tree.ranks[v] < len(spans):
             place = layout.own[v]
-            for cost in problem.unary[problem.firsts[v] : problem.firsts[v + 1]]:
-                if cost < math.inf:
-                    arena[place] = cost
+            for i in range(problem.firsts[v], problem.firsts[v + 1]):
+                if problem.alive[i]:
+                    arena[place] = problem.unary[i]
                     place += 1
             least, span = _normalise(arena, layout.own[v], place, layout.probabilities)
             constant, spans[tree.ranks[v]] = constant + least, span

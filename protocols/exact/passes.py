@@ -23,7 +23,7 @@ from ...graphs.factors import (
     upcoming,
 )
 from ...graphs.lanes import prefetch
-from ...graphs.structure.tree import ROOT, Tree, factors_of, separator_of
+from ...graphs.structure.tree import ELSEWHERE, ROOT, Tree, factors_of, separator_of
 from ..elementary import FLUSH_TO_ZERO, swap_subnormal_mode
 from ..problem import Problem
 from .contraction import LOG, MIN, NONE, PRODUCT, Bench, contract, fill, times, zero_of
@@ -66,6 +66,8 @@ def collect(passes: Passes, start: int, stop: int) -> int:
         if parent >= 0:
             passes.spans[parent] += span
             passes.modes[parent] = max(passes.modes[parent], passes.held[c])
+        elif parent == ELSEWHERE:
+            passes.spans[c] = span  # to go with its message
         elif parent != ROOT:
             _hold_as_costs(passes, c)
     swap_subnormal_mode(subnormals)

@@ -21,11 +21,6 @@ class Messages(NamedTuple):
     sent: NDArray[np.float32]  # by each factor to each of its variables
 
 
-def messages_of(problem: Problem, beliefs: Floats, sent: NDArray[np.float32]) -> Messages:
-    factors = problem.factors
-    return Messages(problem.firsts, beliefs, starts_of(factors.states[factors.variables]), sent)
-
-
 @inlined
 def cavity(messages: Messages, slot: int, v: int, state: int) -> float:
     """The message from a variable to the factor that holds it in that slot."""
@@ -54,21 +49,19 @@ def _normalise(firsts: Longs, unary: Floats, beliefs: Floats, weights: Floats) -
     return log_z
 
 
-def factor_beliefs(factors: Factors, messages: Messages, chosen: Longs) -> Floats:
-    """Minus the log of some factors' marginals, as full tables laid end to end."""
-    scopes = factors.take(chosen)
-    tables, digits = expanded(scopes), np.zeros(len(factors.states), np.int32)
-    ends = starts_of(scopes.cells().astype(np.int64))
-    _add_cavities(factors, messages, chosen.astype(np.int64), ends, digits, tables)
+def factor_beliefs(factors: Factors, messages: Messages) -> Floats:
+    """Minus the log of the factors' marginals, as full tables laid end to end."""
+    tables, digits = expanded(factors), np.zeros(len(factors.states), np.int32)
+    _add_cavities(factors, messages, starts_of(factors.cells().astype(np.int64)), digits, tables)
     return tables
 
 
 @kernel
 def _add_cavities(
-    factors: Factors, messages: Messages, chosen: Longs, ends: Longs, digits: Ints, tables: Floats
+    factors: Factors, messages: Messages, ends: Longs, digits: Ints, tables: Floats
 ) -> None:
-    for place, f in enumerate(chosen):
-        scope, table = scope_of(factors, f), tables[ends[place] : ends[place + 1]]
+    for f in range(len(ends) - 1):
+        scope, table = scope_of(factors, f), tables[ends[f] : ends[f + 1]]
         least = cost_range(table)[0]
         for cell in range(len(table)):
             table[cell] -= least

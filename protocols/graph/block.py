@@ -27,7 +27,7 @@ from .layout import Wiring, entries_for
 # Around a loop of hard constraints, messages grow without limit.
 _LARGEST_MESSAGE = 1e30
 # A state this many units worse than the best is as good as ruled out.
-_HORIZON = 32.0
+HORIZON = 32.0
 
 _LINE, _MOST_FETCHED = 16, 512  # entries
 
@@ -39,6 +39,7 @@ class Scratch(NamedTuple):
 
     rows: Work
     digits: Longs
+    changes: Work  # how far the message to each variable moved
     work: Work
     totals: Work  # as entries, each variable's least being 0
     cavities: Work  # the messages in, likewise
@@ -46,7 +47,7 @@ class Scratch(NamedTuple):
 
 
 def scratch(arity: int, states: int, work: int) -> Scratch:
-    rows, *arrays = (aligned_empty(size * WIDE) for size in (4, work, states, states, states))
+    rows, *arrays = (aligned_empty(size * WIDE) for size in (4, arity, work, *[states] * 3))
     for array in rows, *arrays:
         array.fill(0)
     rows[:WIDE] = np.arange(WIDE)
@@ -133,15 +134,15 @@ def _gather_states(
 
 
 @inlined
-def settle(block: Block, damping: float, unit: float) -> None:
-    """Normalise and damp the messages in `sent`, note how far they moved, and deliver them."""
+def settle(block: Block, damping: float, unit: float, deliver: bool) -> None:
+    """Normalise and damp the messages in `sent`, note how far they moved, and store them."""
     head, wiring, scratch = block.head, block.wiring, block.scratch
     lanes, message = head["lanes"], head["messages"]
-    change = magnitude = block.everywhere(0.0)
+    largest = magnitude = block.everywhere(0.0)
     for i in range(head["arity"]):
         first, states = block.shape[i], block.shape[i + 1] - block.shape[i]
         totals, sent = wide_vectors(scratch.totals) + first, wide_vectors(scratch.sent) + first
-        least = block.everywhere(_LARGEST_MESSAGE)
+        least, change = block.everywhere(_LARGEST_MESSAGE), block.everywhere(0.0)
         for state in range(1 if states == 2 else states):
             live = where(totals[state] < INFINITY, sent[state], INFINITY)
             least = minimum(live, least)
@@ -152,11 +153,12 @@ def settle(block: Block, damping: float, unit: float) -> None:
             change = maximum(_change(old, new, total, unit), change)
             sent[entry] = new = multiply_add(old - new, damping, new)
             magnitude = maximum(abs(new), magnitude)
+        wide_vectors(scratch.changes)[i], largest = change, maximum(change, largest)
         places = wiring.places[head["places"] + i * lanes :][:lanes]
-        _deliver(wiring, places, message, entries_for(states), scratch.sent[first * WIDE :])
+        _store(wiring, places, message, entries_for(states), scratch.sent[first * WIDE :], deliver)
         message += lanes * entries_for(states)
     rows = wide_vectors(scratch.rows)
-    rows[CHANGE] = maximum(block.in_use(change), rows[CHANGE])
+    rows[CHANGE] = maximum(block.in_use(largest), rows[CHANGE])
     rows[MAGNITUDE] = maximum(block.in_use(magnitude), rows[MAGNITUDE])
 
 
@@ -165,16 +167,18 @@ def _change(old: Lanes, new: Lanes, total: Lanes, unit: float) -> Lanes:
     """Growth against a state that is beyond the horizon never ends, and changes no answer."""
     relative = abs(new - old) / maximum(maximum(abs(old), abs(total)), unit)
     against = where(total < 0.0, old - new, new - old)
-    return where(abs(total) > _HORIZON * unit, where(against > 0.0, 0.0, relative), relative)
+    return where(abs(total) > HORIZON * unit, where(against > 0.0, 0.0, relative), relative)
 
 
 @inlined
-def _deliver(wiring: Wiring, places: NDArray[Any], message: int, entries: int, sent: Work) -> None:
-    """Lane by lane, since two of them may share a variable."""
+def _store(
+    wiring: Wiring, places: NDArray[Any], message: int, entries: int, sent: Work, deliver: bool
+) -> None:
+    """Totals are changed lane by lane, since two of them may share a variable."""
     for entry in range(entries):
         new, stored = sent[entry * WIDE :], wiring.messages[message + entry * len(places) :]
         totals = wiring.totals[entry:]
-        for lane in range(len(places)):
+        for lane in range(len(places) if deliver else 0):
             totals[places[lane]] += np.float64(new[lane]) - np.float64(stored[lane])
         for lane in range(len(places)):
             stored[lane] = new[lane]

@@ -40,7 +40,8 @@ BLOCK = np.dtype(
             "numbers",
             "count",  # of numbers for each factor
             "stride",  # between those; 0 if all the lanes share them
-            "scaled",  # whether they are probabilities
+            "entries",  # in each factor's messages
+            "bank",
         )
     ]
 )
@@ -55,12 +56,21 @@ class Wiring(NamedTuple):
     totals: NDArray[np.float64]
     forms: NDArray[Any]
     arcs: Ints
+    spare: tuple[int, int, int]  # where places, messages and numbers have room for one more block
+
+
+class BankKey(NamedTuple):
+    """It is the same in every shard. The last two are 0 except for a distance."""
+
+    family: int
+    form: int
+    labels: int
 
 
 class Blocks(NamedTuple):
     """The blocks that one recurrence serves: all tables, all trellises, or one distance."""
 
-    family: int
+    key: BankKey
     blocks: NDArray[Any]
 
 
@@ -73,8 +83,8 @@ def entry_starts(states: Ints) -> Longs:
     return starts_of(entries_for(states))
 
 
-def wire(factors: Factors) -> tuple[Wiring, list[Blocks]]:
-    """Messages start at 0. `numbers` and `totals` are left to be filled."""
+def wire(factors: Factors) -> tuple[Wiring, NDArray[Any], list[Blocks]]:
+    """With all its blocks, and their banks. `numbers` and `totals` are left to be filled."""
     large = factors.shared & (factors.shared.any() and factors.lengths() >= _SMALLEST_SHARED)
     starts, members = alike(factors._replace(shared=large))
     kinds, counts = factors.take(members[starts[:-1]]), np.diff(starts)
@@ -96,26 +106,30 @@ def wire(factors: Factors) -> tuple[Wiring, list[Blocks]]:
     blocks["first"], blocks["step"] = starts[group] + turn, steps[group]
     blocks["arity"], blocks["form"] = arities[group], kinds.form[group]
     blocks["shape"], blocks["count"] = starts_of(arities + 1)[group], lengths[group]
-    blocks["stride"] = lanes * ~shared[group]
+    blocks["stride"], blocks["entries"] = lanes * ~shared[group], entries[group]
+    keys, firsts, blocks["bank"] = np.unique(banks[group], return_index=True, return_inverse=True)
     places, messages = starts_of(lanes * arities[group]), starts_of(lanes * entries[group])
     numbers = starts_of(lengths[group] * np.where(shared[group], turn == 0, lanes))
     blocks["places"], blocks["messages"] = places[:-1], messages[:-1]
     blocks["numbers"] = numbers[np.arange(len(group)) - turn * shared[group]]
 
-    firsts = entry_starts(factors.states)
+    used = int(places[-1]), int(messages[-1]), int(numbers[-1])
+    room = [starts[-1] + np.diff(starts).max(initial=0) for starts in (places, messages, numbers)]
+    entry_firsts = entry_starts(factors.states)
     wiring = Wiring(
         members,
         shapes,
-        np.empty(places[-1], np.uint32),
-        np.zeros(messages[-1] + WIDE, np.float32),
-        aligned_empty(numbers[-1] + WIDE),
-        aligned_empty(2 * firsts[-1]).view(np.float64),
+        np.empty(room[0], np.uint32),
+        np.zeros(room[1] + WIDE, np.float32),
+        aligned_empty(room[2] + WIDE),
+        aligned_empty(2 * entry_firsts[-1]).view(np.float64),
         factors.forms,
         factors.arcs,
+        used,
     )
-    _connect(factors, firsts, blocks, wiring)
-    parts = np.split(blocks, np.flatnonzero(np.diff(banks[group])) + 1)
-    return wiring, [Blocks(int(factors.forms["family"][part["form"][0]]), part) for part in parts]
+    _connect(factors, entry_firsts, blocks, wiring)
+    names = [BankKey(key % 4, key // 4 % 2**32, key // 4 >> 32) for key in keys.tolist()]
+    return wiring, blocks, list(map(Blocks, names, np.split(blocks, firsts)[1:]))
 
 
 @inlined
@@ -141,4 +155,5 @@ def planned_bytes(factors: Factors, lengths: Longs) -> int:
     slots, states = len(factors.variables), int(factors.states.sum())
     sent = int(factors.states[factors.variables].sum())
     scratch = WIDE * 8 * (int(factors.forms["nodes"].max()) + 4 * int(factors.states.max()))
-    return 4 * numbers + 8 * sent + 32 * slots + 64 * (len(lengths) + states) + scratch
+    scratch += 4 * min(numbers, WIDE * int(lengths.max(initial=0)))
+    return 4 * numbers + 8 * sent + 40 * slots + 80 * (len(lengths) + states) + scratch

@@ -1,7 +1,7 @@
 """Moving numbers into and out of the blocks."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,52 +18,85 @@ from ...graphs.factors import (
     cost_range,
     numbers_of,
 )
-from ...graphs.lanes import WIDE, prefetch, wide_vectors
+from ...graphs.lanes import WIDE, prefetch, where, wide_vectors
 from ..semirings import SCALED
+from .borders import Sums
 from .layout import Wiring, entries_for, factor_in
 
 # The probabilities of a table whose costs span no more than this are far from underflow.
 _WIDEST_SCALED_SPAN = 60.0
+# Adding and taking away larger numbers than this leaves rounding in the totals that matters.
+LARGEST_EXACT = 2.0**20
+
+
+class Ledger(NamedTuple):
+    """What loading found out about each factor."""
+
+    taken: Floats  # off its costs
+    spans: NDArray[np.float32]  # the widest of a table or layer; for a distance, its weight
 
 
 @kernel
 def load_numbers(
-    factors: Factors, blocks: NDArray[Any], wiring: Wiring, scale: bool
-) -> tuple[float, float, float]:
-    """Fill `numbers`, in the order of the blocks. If `scale`, gentle tables hold probabilities.
+    factors: Factors, blocks: NDArray[Any], wiring: Wiring, scale: bool, ledger: Ledger
+) -> tuple[float, float]:
+    """Fill `numbers` for one bank, and return its greatest and least spans.
 
-    Returns the sum of the least costs taken off, the widest span of a table or layer, and 0; or,
-    for distances, 0 and the greatest and least weights.
+    If `scale`, tables are written as `ScaledTables` reads them.
     """
-    constant = most = least = taken = 0.0
+    most = least = taken = span = 0.0
     for b, block in enumerate(blocks):
-        form, following = factors.forms[block["form"]], blocks[min(b + 1, len(blocks) - 1)]
-        if b and block["numbers"] == blocks[b - 1]["numbers"]:
-            constant += taken * block["lanes"]
-            block["scaled"] = blocks[b - 1]["scaled"]
-            continue
-        out, stride, span = wiring.numbers[block["numbers"] :], max(block["stride"], 1), 0.0
-        for lane in range(stride):
-            if lane < following["lanes"]:
-                prefetch(factors.costs, factors.offsets[factor_in(wiring, following, lane)])
-            costs = numbers_of(factors, factor_in(wiring, block, lane))
-            if form["family"] == DISTANCE:
-                out[lane] = costs[0]
-                most, least = max(most, costs[0]), min(least, costs[0])
-                continue
-            start, taken = 0, 0.0
-            while start < block["count"]:
-                stop = _end_of_layer(factors, form, start, block["count"])
-                low, high = cost_range(costs[start:stop])
-                for i in range(start, stop):
-                    out[np.uint64(i * stride + lane)] = costs[np.uint64(i)] - low
-                start, taken, span = stop, taken + low, max(span, high - low)
-            constant += taken * (1 if block["stride"] else block["lanes"])
-        most = max(most, span)
-        block["scaled"] = scale and form["family"] == TABLE and span <= _WIDEST_SCALED_SPAN
-        for i in range(-(-block["count"] * stride // WIDE) * block["scaled"]):
-            wide_vectors(out)[i] = SCALED.from_cost(wide_vectors(out)[i])
-    return constant, most, least
+        following = blocks[min(b + 1, len(blocks) - 1)]
+        stride = max(block["stride"], int(not b or block["numbers"] != blocks[b - 1]["numbers"]))
+        out = wiring.numbers[block["numbers"] :]
+        for lane in range(block["lanes"]):
+            f = factor_in(wiring, block, lane)
+            if lane < stride:
+                if lane < following["lanes"]:
+                    prefetch(factors.costs, factors.offsets[factor_in(wiring, following, lane)])
+                taken, span = _load_one(factors, f, block["count"], scale, out[lane:], stride)
+            ledger.taken[f], ledger.spans[f] = taken, span
+            most, least = max(most, span), min(least, span)
+        for i in range(-(-block["count"] * stride // WIDE) * scale):
+            value = wide_vectors(out)[i]
+            wide_vectors(out)[i] = where(value < 0.0, value, SCALED.from_cost(value))
+    return most, least
+
+
+@kernel
+def reload_numbers(
+    new: Factors, seats: Ints, blocks: NDArray[Any], wiring: Wiring, scale: bool, ledger: Ledger
+) -> None:
+    """Put the numbers of some factors in the seats of others."""
+    for i, seat in enumerate(seats):
+        block, lane = blocks[seat // WIDE], seat % WIDE
+        f, stride = factor_in(wiring, block, lane), max(block["stride"], 1)
+        out = wiring.numbers[block["numbers"] + lane % stride :]
+        scaled = scale and new.forms[new.form[i]]["family"] == TABLE
+        ledger.taken[f], ledger.spans[f] = _load_one(new, i, block["count"], scaled, out, stride)
+        for place in range(0, block["count"] * stride * scaled, stride):
+            out[place] = out[place] if out[place] < 0 else math.exp(-out[place])
+
+
+@inlined
+def _load_one(
+    factors: Factors, f: int, count: int, scale: bool, out: NDArray[np.float32], stride: int
+) -> tuple[float, float]:
+    """Write a factor's costs, each layer less its least. Returns its entries of the ledger."""
+    form, costs = factors.forms[factors.form[f]], numbers_of(factors, f)
+    if form["family"] == DISTANCE:
+        out[0] = costs[0]
+        return 0.0, costs[0]
+    start, taken, span = 0, 0.0, 0.0
+    while start < count:
+        stop = _end_of_layer(factors, form, start, count)
+        low, high = cost_range(costs[start:stop])
+        steep = scale and high - low > _WIDEST_SCALED_SPAN
+        for i in range(start, stop):
+            cost = costs[np.uint64(i)] - low
+            out[np.uint64(i * stride)] = -1.0 - cost if steep else cost
+        start, taken, span = stop, taken + low, max(span, high - low)
+    return taken, span
 
 
 @inlined
@@ -77,20 +110,38 @@ def _end_of_layer(factors: Factors, form: Any, start: int, count: int) -> int:
 
 
 @kernel
-def to_entries(states: Ints, costs: Floats, entries: Floats) -> None:
-    """From a cost for each state, variable after variable, to the form of `totals`."""
-    first = place = 0
-    for size in states:
+def set_unary(
+    sums: Sums, states: Ints, variables: Longs, costs: Floats, grain: float, unary: Floats
+) -> bool:
+    """From a cost for each state of some variables to their entries of `unary`.
+
+    The sums move with it, unless an infinity is in the way: then it returns False.
+    """
+    first, moved = 0, True
+    for v in variables:
+        size, place = states[v], sums.firsts[v]
         own = costs[first : first + size]
         least = own[0] if size == 2 else cost_range(own)[0]
         for i in range(entries_for(size)):
-            entries[place + i] = own[i + (size == 2)] - least
-        first, place = first + size, place + entries_for(size)
+            new, old = _rounded(own[i + (size == 2)] - least, grain), unary[place + i]
+            if new != old:
+                moved &= max(abs(new), abs(old)) < LARGEST_EXACT
+                unary[place + i], sums.pending[v] = new, math.inf
+                sums.totals[place + i] += new - old
+                sums.outside[place + i] += new - old
+        first += size
+    return moved
+
+
+@inlined
+def _rounded(value: float, grain: float) -> float:
+    """To a multiple of a power of two. Sums of those are exact, and so alike in any order."""
+    return float(np.rint(value * (1 / grain)) * grain)
 
 
 @kernel
 def to_costs(states: Ints, entries: Floats, costs: Floats) -> None:
-    """The reverse of `to_entries`. Each variable's least cost is 0."""
+    """From the form of `totals` to a cost for each state. Each variable's least is 0."""
     first = place = 0
     for size in states:
         _spread(entries[place:], 1, costs[first : first + size])
@@ -110,7 +161,7 @@ def _spread(entries: NDArray[Any], stride: int, costs: NDArray[Any]) -> None:
 
 
 @kernel
-def add_messages(blocks: NDArray[Any], wiring: Wiring) -> None:
+def add_messages(blocks: NDArray[Any], wiring: Wiring, grain: float) -> None:
     """Add every message to its variable's total."""
     for block in blocks:
         shape, message = wiring.shapes[block["shape"] :], block["messages"]
@@ -118,7 +169,8 @@ def add_messages(blocks: NDArray[Any], wiring: Wiring) -> None:
             places = wiring.places[block["places"] + i * block["lanes"] :]
             for entry in range(entries_for(shape[i + 1] - shape[i])):
                 for lane in range(block["lanes"]):
-                    wiring.totals[places[lane] + entry] += wiring.messages[message + lane]
+                    sent = np.float64(wiring.messages[message + lane])
+                    wiring.totals[places[lane] + entry] += _rounded(sent, grain)
                 message += block["lanes"]
 
 
@@ -126,11 +178,16 @@ def add_messages(blocks: NDArray[Any], wiring: Wiring) -> None:
 def read_messages(
     blocks: NDArray[Any], wiring: Wiring, starts: Longs, out: NDArray[np.float32]
 ) -> None:
-    """Write factor f's messages from `starts[f]`, as a cost for each state of each variable."""
+    """Write factor f's messages from `starts[f]`, as a cost for each state of each variable.
+
+    A negative start skips it.
+    """
     for block in blocks:
         shape, lanes = wiring.shapes[block["shape"] :], block["lanes"]
         for lane in range(lanes):
-            own, message = out[starts[factor_in(wiring, block, lane)] :], block["messages"] + lane
-            for i in range(block["arity"]):
-                _spread(wiring.messages[message:], lanes, own[shape[i] : shape[i + 1]])
+            start, message = starts[factor_in(wiring, block, lane)], block["messages"] + lane
+            for i in range(block["arity"] if start >= 0 else 0):
+                _spread(
+                    wiring.messages[message:], lanes, out[start + shape[i] : start + shape[i + 1]]
+                )
                 message += lanes * entries_for(shape[i + 1] - shape[i])

@@ -1,162 +1,217 @@
-"""Some of a graph's factors, with their messages and a copy of each variable that they touch.
-
-For each variable that they share, shards tell each other the sum of their own messages to it.
-"""
+"""Some of a graph's factors, with their messages and a copy of each variable that they touch."""
 
 import math
 import sys
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ...graphs.columns import runs, starts_of
-from ...graphs.factors import DISTANCE, TRELLIS, Factors, Floats, Longs
-from ...graphs.grid import Coupling
-from ...graphs.lanes import WIDE
-from ...graphs.pairwise import TruncatedLinear, TruncatedQuadratic
-from ..choice import choose_recurrence, min_sum
-from ..recurrences import work_size
-from ..semirings import LogDomain
-from ..shard import Batch, Link, Piece, exchange
-from .block import CHANGE, MAGNITUDE, scratch
-from .layout import Blocks, entry_starts, wire
-from .loading import add_messages, load_numbers, read_messages, to_costs, to_entries
-from .sharing import absorb_sums, own_sums
-from .sweep import sweep
-from .terms import CostRing, Distances, ScaledTables, Tables, Term, Trellises
+from ...graphs.arrays import writable
+from ...graphs.errors import OptionError
+from ...graphs.factors import Factors, Floats, Ints, Longs
+from ..shard import Batch, Link, Piece, Route, exchange
+from .agenda import PAUSE, Tracker
+from .banks import Banks, Spans
+from .borders import Sums, add_heard, border, hear, tell
+from .layout import entry_starts
+from .loading import LARGEST_EXACT, add_messages, set_unary, to_costs
+from .sweep import APART, BETHE, IN_PLACE
+from .trees import covering_trees, depths
 
-# Adding and taking away larger messages than this leaves rounding in the totals that matters.
-_LARGEST_EXACT = 2.0**20
+# A chosen factor costs several times what it does in a sweep, and a variable has several factors.
+_CROWDED = 1 / 8
+_NOISE = 2.0**-22  # float32 rounding
+_GRAIN = 2.0**-30  # of the unit: costs are rounded to this where they are summed
 
 
-class Share(NamedTuple):
-    """What a shard is given for one solve."""
+class Territory(NamedTuple):
+    """Where a shard lies in the graph."""
 
+    borders: dict[int, Longs]  # the variables shared with each neighbour
+    lines: Ints | None  # each factor's tree, if the trees are not to be chosen
+
+
+class Start(NamedTuple):
+    """What a shard is given for one solve, once it has its factors."""
+
+    spans: Spans
+    variables: Longs | None  # whose costs are new, if not all
     unary: Floats
-    factors: Factors | None  # None if they are as before
-    borders: dict[int, Longs] | None  # the variables shared with each neighbour, if they are new
 
 
 class GraphShard:
-    """A `Part` whose model is a `Share`."""
+    """A `Part` and a `FactorShard`."""
 
     def __init__(self) -> None:
-        self._maximise: bool | None = None
+        self.computed = 0
 
-    def start(self, link: Link, model: Share, maximise: bool, warm: bool) -> None:
-        if model.factors is not None:
-            self._factors = Factors(*map(_usual, model.factors))
-        if model.borders is not None:
-            self._lay_out(model.borders)
-        warm = warm and model.borders is None and maximise == self._maximise
-        if model.factors is not None or maximise != self._maximise:
-            self._load(maximise)
-        to_entries(self._factors.states, _usual(model.unary), self._unary)
-        self._outside[:] = self._unary
+    def load(self, factors: Factors, territory: Territory | None, maximise: bool) -> Spans:
+        """Take factors, which without a `territory` differ from the last only in their numbers."""
+        factors = writable(factors)
+        if territory is not None:
+            self._lay_out(factors, territory)
+        self._trees: list[Ints] | None = None
+        self._floor = math.inf
+        return self.banks.load(factors, maximise)
+
+    def reload(self, ids: Longs, factors: Factors) -> Spans:
+        """Change the numbers of a few factors."""
+        self._sums.pending[factors.variables] = np.inf
+        return self.banks.reload(ids, writable(factors))
+
+    def start(self, link: Link, model: Start, maximise: bool, warm: bool) -> int:
+        self.banks.choose(model.spans)
+        self._grain = math.ldexp(_GRAIN, max(math.frexp(self.banks.ring.unit)[1] - 1, -100))
+        states, sums = self.banks.factors.states, self._sums
+        variables = np.arange(len(states)) if model.variables is None else writable(model.variables)
+        moved = set_unary(sums, states, variables, writable(model.unary), self._grain, self._unary)
         if not warm:
-            self._wiring.messages.fill(0)
-            self._sweeps = 0
-        self._sum_totals(warm)
-        self._fresh, self._large = not warm, False
+            self.banks.wiring.messages.fill(0)
+            for each in self._borders.values():
+                each.told[:] = each.heard[:] = 0
+            self._sweeps, self._floor, self._fresh, self._large = 0, math.inf, True, False
+        if not (warm and moved):
+            self._sum_totals(with_messages=warm)
+        return len(states) if self._floor == math.inf else int(np.isinf(sums.pending).sum())
 
     @property
     def reach(self) -> int:
-        return int(self._fresh) if self._borders else sys.maxsize
+        return int(self._fresh) if self.neighbours else sys.maxsize
 
     def advance(self, iterations: int, damping: float, measure: bool) -> float:
-        if iterations > self.reach:
-            raise ValueError(f"the rim is fresh for {self.reach} iterations, not {iterations}")
-        rows = self._scratch.rows.reshape(-1, WIDE)
         for _ in range(iterations):
-            rows[CHANGE : MAGNITUDE + 1] = 0
-            self._sweep(self._sweeps % 2 == 1, damping, bethe=False)
-            self._sweeps, self._fresh = self._sweeps + 1, False
-            was_large, self._large = self._large, rows[MAGNITUDE].max() > _LARGEST_EXACT
-            if was_large or self._large:
-                self._sum_totals(True)
-        return float(rows[CHANGE].max()) if measure else math.nan
+            self._floor = self._sweep(self._untracked, damping, IN_PLACE)
+        return self._floor
+
+    def flood(self, damping: float) -> float:
+        self._floor = self._sweep(self._untracked, damping, APART)
+        return self._floor
+
+    def unrest(self) -> float:
+        """`_floor` is the residual of the last work that was not tracked by variable."""
+        return max(self._floor, float(self._sums.pending.max())) if self.size else 0.0
+
+    def settle(self, tol: float, damping: float) -> None:
+        tracker = self._tracker(tol)
+        if np.count_nonzero(tracker.pending > tol) > _CROWDED * len(tracker.pending):
+            self._floor = 0.0
+            self._sweep(tracker, damping, IN_PLACE)
+        else:
+            self._drain(None, 1 + self.factor_count // 4, tracker, (damping, tol, False))
+
+    def splash(self, iterations: int, tol: float, damping: float) -> None:
+        self._drain(None, iterations * self.factor_count, self._tracker(tol), (damping, tol, True))
+
+    def route(self, factors: ArrayLike, stages: ArrayLike = 0) -> Route:
+        ids, stages = np.asarray(factors), np.asarray(stages)
+        if not _are_below(ids, self.factor_count) or not _are_below(stages, 2**31):
+            raise OptionError(
+                f"a route takes factors from 0 to {self.factor_count - 1}, and stages from 0"
+            )
+        return partial(self._follow, self.banks, self._queue(ids.astype(np.int64), stages))
+
+    def spanning_trees(self) -> Sequence[Route]:
+        if self._trees is None:
+            factors, lines = self.banks.factors, self._lines
+            if lines is None:
+                trees = list(covering_trees(factors, self.banks.strengths()))
+            else:
+                trees = [np.flatnonzero(lines == line) for line in np.unique(lines)]
+            self._trees = [self._there_and_back(tree, depths(factors, tree)) for tree in trees]
+        return [partial(self._follow, self.banks, queue) for queue in self._trees]
 
     def outgoing(self, iterations: int) -> dict[int, Batch]:
-        totals = self._wiring.totals
-        return {
-            neighbour: {"sums": own_sums(totals, self._outside, entries)}
-            for neighbour, entries in self._borders.items()
-        }
+        return {n: tell(self._sums, each, -1, 1.0) for n, each in self._borders.items()}
+
+    def news(self, neighbour: int, tol: float) -> Batch | None:
+        batch = tell(self._sums, self._borders[neighbour], tol, self.banks.ring.unit)
+        return batch if len(batch["places"]) else None
 
     def absorb(self, batches: dict[int, Batch]) -> None:
-        news = [(entries, batches[n]["sums"]) for n, entries in self._borders.items()]
-        absorb_sums(self._wiring.totals, self._outside, self._unary, news)
-        self._fresh = True
+        sums, unit, self._fresh = self._sums, self.banks.ring.unit, True
+        sizes = [hear(sums, self._borders[n], batch, unit) for n, batch in batches.items()]
+        if max(sizes, default=0) > LARGEST_EXACT:
+            self._sum_totals()
 
     def finish(self, link: Link) -> Piece:
         """Each variable's belief as costs, and the factors' share of the Bethe log Z."""
-        if not self.reach:
-            exchange(self, link)
-        beliefs = np.empty(int(self._factors.states.sum()))
-        to_costs(self._factors.states, self._wiring.totals, beliefs)
-        log_z = 0.0 if self._maximise else self._sweep(False, 0.0, bethe=True) - self._constant
+        exchange(self, link)
+        banks, log_z = self.banks, 0.0
+        beliefs = np.empty(int(banks.factors.states.sum()))
+        to_costs(banks.factors.states, self._sums.totals, beliefs)
+        if not banks.maximise:
+            log_z = banks.sweep(self._untracked, False, 0.0, BETHE) - banks.ledger.taken.sum()
         return Piece(beliefs, np.array([log_z]))
 
-    def messages(self) -> NDArray[np.float32]:
-        """From each factor in turn, to each of its variables, a cost for each state."""
-        factors = self._factors
-        starts = starts_of(factors.states[factors.variables])[factors.starts]
-        out = np.empty(starts[-1], np.float32)
-        for bank in self._banks:
-            read_messages(bank.blocks, self._wiring, starts, out)
-        return out
+    def _lay_out(self, factors: Factors, territory: Territory) -> None:
+        self.banks, firsts = Banks(factors), entry_starts(factors.states)
+        self.size, self.factor_count = len(factors.variables), len(factors.form)
+        self._unary, outside = np.zeros((2, firsts[-1]))
+        pending = np.zeros(len(factors.states), np.float32)
+        self._sums = Sums(firsts, self.banks.wiring.totals, outside, pending)
+        self._untracked = Tracker(pending, np.empty(0, np.int32), 0.0)
+        self._borders = {n: border(shared, firsts) for n, shared in territory.borders.items()}
+        self.neighbours: Sequence[int] = list(self._borders)
+        self._lines = territory.lines
 
-    def _lay_out(self, borders: dict[int, Longs]) -> None:
-        factors = self._factors
-        self._wiring, self._banks = wire(factors)
-        firsts = entry_starts(factors.states)
-        self._borders = {
-            neighbour: runs(firsts[shared], firsts[shared + 1] - firsts[shared]).astype(np.uint32)
-            for neighbour, shared in borders.items()
-        }
-        self._unary, self._outside = np.empty((2, firsts[-1]))  # the latter with neighbours' sums
-        arity = max(int(bank.blocks["arity"].max()) for bank in self._banks)
-        states, nodes = int(self._wiring.shapes.max()), int(factors.forms["nodes"].max())
-        work = max(2 * arity + 2 + states, 2 * nodes, work_size(int(factors.states.max())) // WIDE)
-        self._scratch = scratch(arity, states, work)
+    def _tracker(self, tol: float) -> Tracker:
+        pending = self._sums.pending
+        if self._floor > tol:
+            np.maximum(pending, self._floor, out=pending)
+            self._floor = 0.0
+        return Tracker(pending, self.banks.agenda.receivers, min(_NOISE, tol / 4))
 
-    def _load(self, maximise: bool) -> None:
-        self._maximise, self._constant, couplings = maximise, 0.0, []
-        for bank in self._banks:
-            taken, most, least = load_numbers(
-                self._factors, bank.blocks, self._wiring, not maximise
-            )
-            self._constant += taken
-            cap = self._form(bank)["cap"] if bank.family == DISTANCE else 1.0
-            couplings.append(Coupling(float(cap * max(most, -least)), least < 0, False, True))
-        strength = max(coupling.strength for coupling in couplings)
-        self._ring: CostRing = min_sum(strength) if maximise else LogDomain()
-        self._terms = [self._term(*pair) for pair in zip(self._banks, couplings, strict=True)]
+    def _sweep(self, tracker: Tracker, damping: float, mode: int) -> float:
+        tracker.pending.fill(0)
+        self.banks.sweep(tracker, self._sweeps % 2 == 1, damping, mode)
+        self._sweeps += 1
+        return self._account(self.size, resum=mode == APART)
 
-    def _form(self, bank: Blocks) -> Any:
-        return self._factors.forms[bank.blocks["form"][0]]
+    def _drain(
+        self, queue: Ints | None, budget: int, tracker: Tracker, how: tuple[float, float, bool]
+    ) -> float:
+        damping, tol, ordered = how
+        sent = self.banks.drain(queue, budget, tracker, (float(damping), float(tol), ordered))
+        return self._account(sent, resum=False)
 
-    def _term(self, bank: Blocks, coupling: Coupling) -> Term:
-        if bank.family == DISTANCE:
-            form, labels = self._form(bank), int(self._wiring.shapes[bank.blocks["shape"][0] + 1])
-            kind = (TruncatedLinear if form["power"] == 1 else TruncatedQuadratic)(1, form["cap"])
-            return Distances(choose_recurrence(kind, labels, coupling, self._ring))
-        if bank.family == TRELLIS:
-            return Trellises()
-        return Tables() if self._maximise else ScaledTables()
+    def _account(self, sent: int, resum: bool) -> float:
+        """Close a piece of work, and return its residual."""
+        self.computed, self._fresh = self.computed + sent, False
+        change, magnitude = self.banks.extremes()
+        was_large = self._large
+        self._large = magnitude > LARGEST_EXACT or (was_large and sent < self.size)
+        if resum or (sent and (was_large or self._large)):
+            self._sum_totals()
+        return change
 
-    def _sweep(self, backwards: bool, damping: float, bethe: bool) -> float:
-        arguments = self._wiring, self._scratch, backwards, float(damping), bethe
-        pairs = list(zip(self._terms, self._banks, strict=True))[:: -1 if backwards else 1]
-        return sum(sweep(self._ring, term, bank.blocks, *arguments) for term, bank in pairs)
+    def _follow(self, banks: Banks, queue: Ints, damping: float) -> float:
+        if banks is not self.banks:
+            raise OptionError("a route cannot be used once its shard has another model")
+        self._floor = math.inf
+        return self._drain(queue, 0, self._untracked, (damping, 0.0, False))
 
-    def _sum_totals(self, with_messages: bool) -> None:
-        self._wiring.totals[:] = self._outside
-        for bank in self._banks if with_messages else ():
-            add_messages(bank.blocks, self._wiring)
+    def _there_and_back(self, tree: Longs, depth: Ints) -> Ints:
+        deepest = depth.max(initial=0)
+        return self._queue(np.tile(tree, 2), np.concatenate([deepest - depth, deepest + 1 + depth]))
+
+    def _queue(self, ids: Longs, stages: NDArray[Any]) -> Ints:
+        keys = np.sort((stages.astype(np.int64) << 32) + self.banks.agenda.seats[ids], axis=None)
+        keys = keys[np.diff(keys, prepend=-1) > 0]  # twice in one block, it would be counted twice
+        return np.insert(keys.astype(np.int32), np.flatnonzero(np.diff(keys >> 32)) + 1, PAUSE)
+
+    def _sum_totals(self, with_messages: bool = True) -> None:
+        self._sums.outside[:] = self._unary
+        for each in self._borders.values():
+            add_heard(self._sums, each)
+        self._sums.totals[:] = self._sums.outside
+        if with_messages:
+            add_messages(self.banks.blocks, self.banks.wiring, self._grain)
 
 
-def _usual(array: Any) -> Any:
-    """What comes through Ray is read-only, for which every kernel would be compiled again."""
-    return np.require(array, requirements=["A", "W"])
+def _are_below(values: Any, limit: int) -> bool:
+    return not values.size or (
+        values.dtype.kind in "iu" and 0 <= values.min() <= values.max() < limit
+    )

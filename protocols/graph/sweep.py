@@ -1,14 +1,19 @@
-"""One pass through some blocks, each of which sees what those before it have sent."""
+"""One pass through some blocks."""
 
 from typing import Any
 
 from numpy.typing import NDArray
 
-from ...graphs.compiling import kernel
+from ...graphs.compiling import inlined, kernel
+from ...graphs.lanes import WIDE
 from ..elementary import FLUSH_TO_ZERO, swap_subnormal_mode
+from .agenda import Tracker
 from .block import Block, Scratch, bethe_terms, fetch, gather, settle
 from .layout import Wiring
 from .terms import CostRing, Term
+
+# Each block sees what those before it sent; or the totals are left alone; or nothing is changed.
+IN_PLACE, APART, BETHE = range(3)
 
 _CACHED_ENTRIES = 1 << 17  # fewer messages than this stay in cache, and need no prefetching
 
@@ -20,12 +25,13 @@ def sweep(
     blocks: NDArray[Any],
     wiring: Wiring,
     scratch: Scratch,
+    tracker: Tracker,
     backwards: bool,
     damping: float,
-    bethe: bool,
+    mode: int,
 ) -> float:
-    """Update the messages; or, if `bethe`, leave them and return the factors' share of log Z."""
-    mode, total = swap_subnormal_mode(FLUSH_TO_ZERO), 0.0
+    """Update the messages; or, for BETHE, return the factors' share of log Z."""
+    subnormals, total = swap_subnormal_mode(FLUSH_TO_ZERO), 0.0
     last, step = len(blocks) - 1, -1 if backwards else 1
     for turn in range(len(blocks)):
         b = last - turn if backwards else turn
@@ -35,10 +41,22 @@ def sweep(
         shape = wiring.shapes[head["shape"] : head["shape"] + head["arity"] + 1]
         block = Block(head, shape, wiring, scratch)
         gather(block)
-        offset = term.send_all(ring, block, bethe)  # type: ignore[arg-type]
-        if bethe:
+        offset = term.send_all(ring, block, mode == BETHE)  # type: ignore[arg-type]
+        if mode == BETHE:
             total += bethe_terms(block, offset)
-        else:
-            settle(block, damping, ring.unit)
-    swap_subnormal_mode(mode)
+            continue
+        settle(block, damping, ring.unit, mode == IN_PLACE)
+        if len(tracker.receivers):
+            _track(block, tracker)
+    swap_subnormal_mode(subnormals)
     return total
+
+
+@inlined
+def _track(block: Block, tracker: Tracker) -> None:
+    lanes = block.head["lanes"]
+    for i in range(block.head["arity"]):
+        receivers = tracker.receivers[block.head["places"] + i * lanes :]
+        changes = block.scratch.changes[i * WIDE :]
+        for lane in range(lanes):
+            tracker.pending[receivers[lane]] += max(changes[lane] - tracker.noise, 0.0)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ...graphs.compiling import inlined, with_methods
 from ...graphs.factors import LABEL, LAYER, SOURCE, TARGET
-from ...graphs.lanes import Lanes, Vectors, maximum, minimum, where, wide_vectors
+from ...graphs.lanes import Lanes, Vectors, any_lane, maximum, minimum, where, wide_vectors
 from ..semirings import INFINITY, LARGEST_COST, SCALED, LogDomain, MinSum, Semiring
 from .block import Block
 
@@ -35,26 +35,29 @@ class Tables(NamedTuple):
 
 @with_methods
 class ScaledTables(NamedTuple):
-    """Sum-product on probabilities, and on costs for a block where that would underflow."""
+    """Sum-product on probabilities, and on costs in the lanes where that may have underflowed.
+
+    A table too steep for probabilities holds -1 - cost. No lane's result depends on another's.
+    """
 
     smallest: float = _SMALLEST_TRUSTED
 
     def send_all(self, ring: LogDomain, block: Block, offset: bool) -> Lanes:
         scratch, states = block.scratch, block.shape[-1]
         cavities, sent = wide_vectors(scratch.cavities), wide_vectors(scratch.sent)
-        doubtful = block.everywhere(1.0)
-        if block.head["scaled"]:
-            scaled = wide_vectors(scratch.work) + 2 * len(block.shape)
+        spare = wide_vectors(scratch.work) + 2 * len(block.shape)
+        for state in range(states):
+            spare[state] = SCALED.from_cost(cavities[state])
+        _contract(SCALED, block, spare, False)
+        doubtful = where(block.number(0) < 0.0, block.everywhere(1.0), 0.0)
+        for state in range(states):
+            tiny = where(sent[state] < self.smallest, block.everywhere(1.0), 0.0)
+            doubtful = maximum(where(cavities[state] < INFINITY, tiny, 0.0), doubtful)
+            sent[state] = spare[state] = SCALED.to_cost(sent[state])
+        if any_lane(block.in_use(doubtful) > 0.0):
+            _contract(ring, block, cavities, True)
             for state in range(states):
-                scaled[state] = SCALED.from_cost(cavities[state])
-            _contract(SCALED, block, scaled, False)
-            doubtful = block.everywhere(0.0)
-            for state in range(states):
-                tiny = where(sent[state] < self.smallest, block.everywhere(1.0), 0.0)
-                doubtful = maximum(where(cavities[state] < INFINITY, tiny, 0.0), doubtful)
-                sent[state] = SCALED.to_cost(sent[state])
-        if block.summed(doubtful):
-            _contract(ring, block, cavities, block.head["scaled"])
+                sent[state] = where(doubtful > 0.0, sent[state], spare[state])
         return block.everywhere(0.0)
 
 
@@ -78,7 +81,9 @@ def _contract(ring: Semiring, block: Block, given: Vectors, to_costs: bool) -> N
             before[i + 1] = ring.times(before[i], given[at[i]])
         total, path = block.everywhere(ring.zero), before[last]
         for state in range(shape[last], shape[last + 1]):
-            value = SCALED.to_cost(block.number(cell)) if to_costs else block.number(cell)
+            value = block.number(cell)
+            if to_costs:
+                value = where(value < 0.0, -1.0 - value, SCALED.to_cost(value))
             total = ring.add_product(total, value, given[state])
             sent[state] = ring.add_product(sent[state], value, path)
             cell += 1

@@ -4,12 +4,14 @@ from functools import lru_cache
 from itertools import product
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...graphs.arrays import row_chunks
 from ...graphs.grid import Grid
+from ...graphs.pairwise import same_term
 from ...graphs.strips import Strip
 from ..choice import base_weight, choose_recurrence, choose_semiring
-from ..schedules import Loopy
+from ..schedules import iterate
 from ..semirings import MinSum, Scaled
 from ..shard import Batch, Link, Piece, exchange, swap
 from .answers import read_labels, read_marginals
@@ -38,26 +40,29 @@ class GridShard(Tile):
         self._spreading = [spreading_offsets(strip.width, labels) for strip in strips[:-1]]
         self._cost_offsets = np.empty(len(self.costs))  # taken off each row's costs
         self._uniform_slots = lru_cache(len(strips))(uniform_slots)  # for the last weight
-        self._messages_in: type | None = None  # the semiring, if they can start another solve
+        self._semiring: type | None = None  # the semiring, if they can start another solve
 
     @property
     def _tiles(self) -> list[Tile]:
         return [self, *self._coarse]  # stored, this cycle would keep the memory until collected
 
-    def start(self, link: Link, model: Grid | None, maximise: bool, warm: bool) -> None:
+    def start(self, link: Link, model: Grid | None, maximise: bool, warm: bool) -> int:
         changed, model = model is not None, model or self.model
         coupling = model.coupling
         ring = choose_semiring(coupling, maximise)
-        warm = warm and self._messages_in is type(ring)
+        warm = warm and self._semiring is type(ring)
         if warm and not changed:
-            return
+            return 0
         # A hard zero in a message would outlive the evidence that put it there.
         warm = warm and not (coupling.hard or self.model.coupling.hard)
-        self.model, self._messages_in = model, type(ring)
+        same_edges = warm and ring == self.ring and same_term(model.pairwise, self.model.pairwise)
+        weighted = same_edges and (coupling.weighted or self.model.coupling.weighted)
+        weights = self.level.weights[self.level.weight_row] if weighted else None
+        self.model, self._semiring, self.ring = model, type(ring), ring
         term = choose_recurrence(model.pairwise, model.shape[2], coupling, ring)
 
         tiles = self._tiles[:1] if warm else self._tiles
-        self._load_costs(tiles)
+        changed_rows = self._load_costs(tiles, compare=same_edges)
         strips = [tile.strip for tile in tiles]
         planes = weight_planes(self.model, strips) if coupling.weighted else []
         self._share_coarse_rims(link, tiles, planes)
@@ -68,10 +73,18 @@ class GridShard(Tile):
             )
             tile.ring, tile.term = ring, term
             tile.level = Level(tile.costs, tile.messages, *slots, tile.strip.top)
-            if isinstance(ring, Scaled):
+            if isinstance(ring, Scaled) and level:
                 scale_costs(tile.costs, self.scratch.work)
+        if weights is not None:
+            edges = (weights != self.level.weights[self.level.weight_row]).any(axis=(1, 2))
+            changed_rows |= edges[:-1]
         if not warm:
             self._descend(link)
+            if not self.reach:
+                exchange(self, link)
+        own = slice(*self.span(0))
+        self.stir(own.start + np.flatnonzero(changed_rows[own]))
+        return int(changed_rows[own].sum()) * self.strip.width
 
     def finish(self, link: Link) -> Piece:
         if not self.reach:
@@ -80,18 +93,25 @@ class GridShard(Tile):
             return read_labels(self, self.model, link)
         return read_marginals(self, self.model, self._cost_offsets)
 
-    def _load_costs(self, tiles: list[Tile]) -> None:
-        _, width, labels = self.model.shape
+    def _load_costs(self, tiles: list[Tile], compare: bool) -> NDArray[np.bool_]:
+        """Returns which rows have changed, or without `compare` all."""
+        (_, width, labels), changed = self.model.shape, np.ones(len(self.costs), bool)
         own_start, own_stop = self.span(0)
         for start, stop in row_chunks(0, len(self.costs), width * labels):
             part, out = self.model.crop(start, stop), self.costs[start:stop]
+            before = out.copy() if compare else None
             self._cost_offsets[start:stop] = load_costs(
                 part, self._columns, out, self.scratch.rows, self.strip.top + start
             )
             if len(tiles) > 1:  # while these rows are in cache
                 self._pool(0, max(start, own_start), min(stop, own_stop))
+            if isinstance(self.ring, Scaled):
+                scale_costs(out, self.scratch.work)
+            if before is not None:
+                changed[start:stop] = np.not_equal(before, out).any(axis=(1, 2, 3))
         for level in range(1, len(tiles) - 1):
             self._pool(level, *tiles[level].span(0))
+        return changed
 
     def _pool(self, level: int, start: int, stop: int) -> None:
         fine, coarse = self._tiles[level : level + 2]
@@ -120,7 +140,7 @@ class GridShard(Tile):
         self._tiles[-1].reset()
         for level in reversed(range(len(self._tiles) - 1)):
             fine, coarse = self._tiles[level : level + 2]
-            Loopy().run(coarse, link, COARSE_ITERATIONS, damping=0.0, measure=False)
+            iterate(coarse, link, COARSE_ITERATIONS, damping=0.0, measure=False)
             # What is left of the coarse rim is spread too, which can save an exchange.
             margin = min(2 * coarse.fresh, fine.strip.rim)
             start, stop = fine.span(margin)

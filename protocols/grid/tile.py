@@ -2,11 +2,12 @@
 
 A tile repeats its neighbours' work on a rim of their rows. Each iteration makes two more of those
 rows stale, and an exchange renews them all, so its own rows are always exactly what a single
-process would have computed.
+process would have computed. Beyond that, the rim is held as it was last heard.
 """
 
 import math
 import sys
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,9 @@ from ..shard import Batch
 from .layout import Level, from_blocks, from_slots, to_blocks, to_slots
 from .memory import Scratch
 from .sweep import SAVED_ROWS, Pass, sweep
+
+_NEAR = 2  # an iteration carries news this many rows
+_NOISE = 2.0**-22  # float32 rounding, which must not add up
 
 
 class Tile:
@@ -37,7 +41,11 @@ class Tile:
         self._changes = np.empty((len(self.messages), WIDTH), np.float32)
         self.number = number
         sides = {number - 1: strip.start > 0, number + 1: strip.stop < strip.height}
-        self.neighbours = [neighbour for neighbour, exists in sides.items() if exists]
+        self.neighbours: Sequence[int] = [number for number, exists in sides.items() if exists]
+        self.size, self.computed = self._messages_in(np.arange(*self.span(0))), 0
+        self.moved = np.zeros(len(self.messages), np.float32)  # each row, since it was passed on
+        # Likewise, since each neighbour was told.
+        self._untold = np.zeros((2, len(self.messages)), np.float32)
 
     def border(self, neighbour: int, depth: int) -> tuple[slice, slice]:
         """The rows that we send to a neighbour, and those that it sends, for a rim of some depth.
@@ -63,15 +71,64 @@ class Tile:
         return self.fresh // 2 if self.neighbours else sys.maxsize
 
     def advance(self, iterations: int, damping: float, measure: bool) -> float:
-        if iterations > self.reach:
-            raise ValueError(f"the rim is fresh for {self.reach} iterations, not {iterations}")
+        own, self.computed = slice(*self.span(0)), self.computed + iterations * self.size
         while iterations:
-            count = min(iterations, self.scratch.depth)
+            count = max(1, min(iterations, self.scratch.depth, self.reach))
             iterations -= count
-            spans = [self.span(max(self.fresh - 2 * t, 0)) for t in range(count)]
-            self._sweep(self.level, spans, 2, damping, measure and not iterations)
+            spans = [self.span(max(self.fresh - 2 * t, _NEAR)) for t in range(count)]
             self.fresh = max(self.fresh - 2 * count, 0)
-        return float(self._changes[slice(*self.span(0))].max()) if measure else math.nan
+            first, last = self.span(self.fresh)  # the edges under the last row come out right too
+            held = np.arange(0) if self.reach else self._beside(first, last + 1)
+            self._sweep_holding(held, spans, damping, measure and not iterations)
+        self.moved[:] = 0
+        self.moved[own] = self._changes[own].max(axis=1) if measure else np.inf
+        self._untold[:] = np.inf
+        return self.unrest() if measure else math.nan
+
+    def unrest(self) -> float:
+        return float(self.moved[slice(*self.span(_NEAR))].max())
+
+    def stir(self, rows: NDArray[np.int64]) -> None:
+        """Note that the model has changed in some rows."""
+        self.moved[rows] = np.inf
+
+    def settle(self, tol: float, damping: float) -> None:
+        """Update the rows near those that have moved. The others keep their messages."""
+        restless, (start, stop) = self.moved > tol, self.span(0)
+        self.moved[restless], self.fresh = 0, 0
+        near = np.convolve(restless, np.ones(2 * _NEAR + 1))[_NEAR + start : _NEAR + stop]
+        rows = start + np.flatnonzero(near)
+        self.computed += self._messages_in(rows)
+        # Bands are swept apart only if neither reads what the other writes.
+        for band in (
+            np.split(rows, np.flatnonzero(np.diff(rows) > 4 * _NEAR) + 1) if len(rows) else ()
+        ):
+            first, last = band[0], band[-1] + 1
+            gaps = np.setdiff1d(np.arange(first, last), band, assume_unique=True)
+            span = max(first - _NEAR, 0), min(last + _NEAR, len(self.costs))
+            self._sweep_holding(
+                np.concatenate([self._beside(first, last), gaps]), [span], damping, True
+            )
+        changes = np.maximum(self._changes[rows].max(axis=1) - min(_NOISE, tol / 4), 0)
+        self.moved[rows] += changes
+        self._untold[:, rows] += changes
+
+    def _beside(self, start: int, stop: int) -> NDArray[np.int64]:
+        """The rows of messages that an iteration spoils in getting some others right."""
+        end = min(stop + _NEAR + 1, len(self.messages))
+        return np.array([*range(max(start - _NEAR, 0), start), *range(stop, end)], np.int64)
+
+    def _sweep_holding(
+        self, held: NDArray[np.int64], spans: list[tuple[int, int]], damping: float, measure: bool
+    ) -> None:
+        kept = self.messages[held]
+        self._sweep(self.level, spans, 2, damping, measure)
+        self.messages[held] = kept
+
+    def _messages_in(self, rows: NDArray[np.int64]) -> int:
+        """Both ways along the edges in and above some rows."""
+        below_another = int(np.count_nonzero(rows + self.strip.top))
+        return 2 * (len(rows) * (self.strip.width - 1) + below_another * self.strip.width)
 
     def into_each_colour(self, start: int, stop: int) -> tuple[tuple[Level, Level], int]:
         """Two windows that hold the messages into the red and the black pixels of some rows.
@@ -104,18 +161,27 @@ class Tile:
 
     def outgoing(self, iterations: int) -> dict[int, Batch]:
         depth = min(2 * iterations, self.strip.rim)
+        sent = {neighbour: self.border(neighbour, depth)[0] for neighbour in self.neighbours}
         return {
-            neighbour: {"messages": self.messages[self.border(neighbour, depth)[0]]}
-            for neighbour in self.neighbours
+            n: {"messages": self.messages[rows], "moved": self.moved[rows]}
+            for n, rows in sent.items()
         }
 
+    def news(self, neighbour: int, tol: float) -> Batch | None:
+        rows, untold = self.border(neighbour, _NEAR)[0], self._untold[int(neighbour > self.number)]
+        if (moved := untold[rows].copy()).max() <= tol:
+            return None
+        untold[rows] = 0
+        return {"messages": self.messages[rows], "moved": moved}
+
     def absorb(self, batches: dict[int, Batch]) -> None:
-        for neighbour in self.neighbours:
-            rows = batches[neighbour]["messages"]
+        for neighbour, batch in batches.items():
+            rows = batch["messages"]
             if rows.shape[-1] != WIDTH:  # from a processor with another vector width
                 rows = to_slots(*from_slots(rows, self.strip.width), fill=self.ring.one)
             self.fresh = len(rows) - (neighbour > self.number)
-            self.messages[self.border(neighbour, self.fresh)[1]] = rows
+            received = self.border(neighbour, self.fresh)[1]
+            self.messages[received], self.moved[received] = rows, batch["moved"]
 
     def absorb_costs(self, received: slice, rows: NDArray[np.float32]) -> None:
         if rows.shape[-1] != WIDTH:

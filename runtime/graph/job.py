@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ...graphs.factors import Ints, Longs
+from ...graphs.factors import Flags, Ints, Longs
 from ...graphs.structure.tree import junction_tree, label_components
 from ...graphs.structure.unrolling import Unrolled
 from ...protocols.exact.layout import Layout, lay_out
 from ...protocols.graph.layout import planned_bytes
-from ...protocols.graph.sharing import efforts
+from ...protocols.graph.portions import efforts
 from ...protocols.problem import Problem
 from ...protocols.remainder import Remainder
 from ..result import Components
@@ -20,7 +20,7 @@ from .question import Question
 
 @dataclass(eq=False)
 class Job:
-    """All of it but `problem` serves any evidence that rules out the same states."""
+    """All of it but `problem` serves any costs under which the same states are alive."""
 
     model: Unrolled
     problem: Problem
@@ -35,18 +35,31 @@ class Job:
         self.layout = self.layout_for(self.question.maximise)
         self.wide = len(self.division.wide)
 
+    def put_to(self, problem: Problem, question: Question) -> "Job":
+        self.problem, self.question = problem, question
+        return self
+
     def layout_for(self, maximise: bool) -> Layout:
+        return lay_out(self.problem, self.tree, self.wanted, maximise)
+
+    @cached_property
+    def wanted(self) -> Flags:
+        """The factors whose marginals are."""
         wanted = np.zeros(len(self.problem.active), bool)
         wanted[self.question.factors] = True
-        return lay_out(self.problem, self.tree, wanted, maximise)
+        return wanted
 
     @cached_property
     def remainder(self) -> Remainder:
         return Remainder(self.problem, self.tree, self.division.core)
 
     @cached_property
-    def effort(self) -> Longs:
+    def efforts(self) -> Longs:
         return efforts(self.remainder.factors, self.remainder.lengths)
+
+    @cached_property
+    def effort(self) -> int:
+        return int(self.efforts.sum())
 
     @cached_property
     def passing_bytes(self) -> int:
@@ -55,7 +68,7 @@ class Job:
         rest = self.remainder
         return planned_bytes(rest.factors, rest.lengths) + rest.fringe_bytes
 
-    @property
+    @cached_property
     def cells(self) -> float:
         cliques = self.tree.cliques
         return float(cliques["entries"] @ self.problem.sizes[cliques["variable"]])

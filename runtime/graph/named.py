@@ -1,5 +1,6 @@
 """Questions about a `FactorGraph` in the user's terms, and answers that know its names."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from .solver import GraphSolver
 
 
 class NamedSolver:
-    """Keeps a `GraphSolver` for as long as nothing is added to the model."""
+    """Keeps a `GraphSolver` for as long as the model changes only in its costs."""
 
     def __init__(self, driver: Driver, reused: bool) -> None:
         self._driver, self._reused = driver, reused
@@ -40,7 +41,7 @@ class NamedSolver:
         for name in "assignment", "samples":
             if (states := getattr(found, name)) is not None:
                 answers[name] = Assignment.of(states, variables)
-        return Result.of(found.components, found.trace, run.options.tol, **answers)
+        return Result.of(found.components, found.course, **answers)
 
     def joint(self, graph: FactorGraph, scope: Longs, evidence: Any, run: Run) -> Result:
         """The marginal of a constant factor on the scope, which puts it inside one clique."""
@@ -58,21 +59,27 @@ class NamedSolver:
         found = solver.solve(question, evidence_costs(graph.variables, evidence), run)
         assert found.factor_marginals is not None
         joint = found.factor_marginals.reshape(states[scope])
-        return Result.of(found.components, (), 0, log_z=found.log_z, joint=joint)
+        return Result.of(found.components, found.course, log_z=found.log_z, joint=joint)
 
     def _solver_of(self, graph: FactorGraph) -> GraphSolver:
-        if self._solver is None or self._solver.factors is not graph.factors:
-            self._solver = self._new_solver(graph, graph.factors, self._reused)
-        return self._solver
+        solver, factors = self._solver, graph.factors
+        if solver is None or not (
+            solver.factors is factors or solver.renew(factors, _naming(graph))
+        ):
+            solver = self._solver = self._new_solver(graph, factors, self._reused)
+        return solver
 
     def _new_solver(self, graph: FactorGraph, factors: Factors, reused: bool) -> GraphSolver:
-        def name(variable: int) -> str:
-            return f"state for variable {graph.variables.name(variable)!r}"
-
         subject = (
             f"a graph of {graph.variable_count:,} variables and {graph.factor_count:,} factors"
         )
-        return GraphSolver(factors, subject, name, self._driver, reused)
+        return GraphSolver(
+            factors, (graph.variable_count,), subject, _naming(graph), self._driver, reused
+        )
+
+
+def _naming(graph: FactorGraph) -> Callable[[int], str]:
+    return lambda variable: f"state for variable {graph.variables.name(variable)!r}"
 
 
 def marginals_question(graph: FactorGraph, query: Any, factors: Any) -> Question:

@@ -1,135 +1,119 @@
 """Loopy belief propagation on what a junction tree leaves over."""
 
-import math
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...graphs.factors import Factors, Floats, Ints, Longs, energy_of
-from ...protocols.graph.beliefs import Messages, factor_beliefs, messages_of, variable_marginals
-from ...protocols.graph.decoding import best_states, decode_in_turn
-from ...protocols.graph.shard import GraphShard, Share
-from ...protocols.graph.sharing import Portion, deal
+from ...graphs.columns import runs
+from ...graphs.differences import changed_factors, changed_variables
+from ...graphs.factors import Factors, Flags, Longs
+from ...protocols.graph.banks import Spans, widest
+from ...protocols.graph.portions import Portion
+from ...protocols.graph.shard import GraphShard, Start, Territory
 from ...protocols.problem import Problem
 from ...protocols.shard import Link
-from ..driver import DEFAULT_ITERATIONS, Driver, Run
+from ..driver import Driver, Run
 from ..options import Options
-from ..result import Check
+from ..rounds import DEFAULT_ITERATIONS, LOCAL, Work, iterate
 from ..site import Site
+from ..trace import Course
+from .beliefs import Beliefs, Reader
 from .job import Job
+from .seats import open_seats
+from .spreading import Shape, Spread, lines_of, spread
 
-# A thread costs more than it gains on less effort than this an iteration.
-_EFFORT_PER_THREAD = 1 << 21
 # A small graph may run beyond the default number of iterations, until it has had this much effort.
 _AMPLE_EFFORT, _MOST_ITERATIONS = 1 << 30, 1000
-_TIE = 1e-3  # beliefs this close may be equal but for rounding and the tolerance
-
-
-def portions_for(job: Job, options: Options, cores: int) -> tuple[list[Portion], int | None]:
-    """Each shard's part of the remainder, and how many workers they fill."""
-    processes = options.workers or 1
-    threads = options.threads or min(cores, int(job.effort[-1]) // processes // _EFFORT_PER_THREAD)
-    portions = deal(job.remainder.factors, job.effort, processes * max(threads, 1))
-    if options.workers and len(portions) % processes:  # too few factors to go round
-        portions = deal(job.remainder.factors, job.effort, processes)
-    return portions, options.workers and min(processes, len(portions))
 
 
 class Passing:
     """Deals a job's remainder out to shards, and sends them only what changes between solves."""
 
-    def __init__(self, driver: Driver) -> None:
-        self._driver = driver
+    def __init__(self, driver: Driver, shape: Shape) -> None:
+        self._driver, self._shape = driver, shape
         self._dealt: Any = None
-        self._loaded: Problem | None = None
+        self._loaded: tuple[Problem, bool] | None = None  # and whether to maximise
+        self._settled, self._opening = False, 0
 
-    def portions(self, job: Job, options: Options, cores: int) -> tuple[list[Portion], int | None]:
-        if self._dealt != (request := (job, options.workers, options.threads, cores)):
-            self._portions, self._workers = portions_for(job, options, cores)
+    def spread(self, job: Job, options: Options, cores: int) -> Spread:
+        if self._dealt != (
+            request := (job, options.workers, options.threads, options.partition, cores)
+        ):
+            self._spread = spread(job, options, cores, self._shape)
             self._dealt, self._loaded = request, None
-        return self._portions, self._workers
+        return self._spread
 
     def holds(self, job: Job) -> bool:
         return self._loaded is not None and self._dealt[0] is job
 
-    def run(self, job: Job, problem: Problem, site: Site, run: Run) -> "Beliefs":
-        portions, workers = self.portions(job, run.options, site.cores)
-        driver, layout = self._driver, ("graph", len(portions), workers)
-        if not driver.holds(layout):
-            self._loaded = None
-            driver.open(layout, site, workers, [GraphShard] * len(portions))
-        before, self._loaded = self._loaded, problem
-        changed = before is None or before.factors is not problem.factors
+    def open(self, job: Job, site: Site, options: Options) -> None:
+        _, workers, partition = self.spread(job, options, site.cores)
+        open_seats(self._driver, site, partition.shards, workers)
+        if self._opening != self._driver.openings:
+            self._opening, self._loaded = self._driver.openings, None
+
+    def run(self, job: Job, problem: Problem, wanted: Longs, run: Run) -> tuple[Beliefs, Course]:
+        """On the shards last opened. `wanted` lists the factors whose marginals are."""
+        maximise, options, driver = job.question.maximise, run.options, self._driver
+        loaded, settled, self._loaded, self._settled = self._loaded, self._settled, None, False
+        run.loading()
+        before = loaded[0] if loaded and loaded[1] == maximise else None
+        variables = changed_variables(problem.firsts, before and before.unary, problem.unary)
+        ids = changed_factors(before and before.factors, problem.factors, job.remainder.lengths)
+        if before and ids.mean() <= LOCAL:
+            spans = self._reload(problem.factors, ids)
+        else:
+            spans = self._load(job, problem.factors, lay_out=not loaded)
         # A certainty in a message would outlive the evidence that put it there.
-        warm = run.options.warm_start and not (
-            before is None
-            or (
-                problem.factors.hard.any()
-                and (changed or not np.array_equal(before.unary, problem.unary))
-            )
-        )
-        shares = [
-            Share(
-                problem.unary[portion.states],
-                _cut(problem.factors, portion, bool(workers)) if changed else None,
-                portion.borders if before is None else None,
-            )
-            for portion in portions
-        ]
-        driver.start(shares, job.question.maximise, warm, run)
-        effort = int(job.effort[-1])
-        most = max(DEFAULT_ITERATIONS, min(_MOST_ITERATIONS, _AMPLE_EFFORT // effort))
-        trace = driver.iterate(effort, most, run)
-        costs, pieces = np.empty(len(problem.unary)), driver.finish()
-        for portion, piece in zip(portions, pieces, strict=True):
-            costs[portion.states] = piece.values
-        log_z = sum(float(piece.terms[0]) for piece in pieces)
-        return Beliefs(problem, costs, log_z, trace, driver)
+        hard = before and (before.factors.hard.any() or problem.factors.hard.any())
+        warm = bool(before and options.warm_start and not (hard and (variables.any() or ids.any())))
+        starts = [_start(spans, problem, portion, variables) for portion in self._spread.portions]
+        busy = driver.start(starts, maximise, warm)
+        self._loaded = problem, maximise
+
+        most = max(DEFAULT_ITERATIONS, min(_MOST_ITERATIONS, _AMPLE_EFFORT // job.effort))
+        local = warm and settled and busy <= LOCAL * len(variables)
+        work = Work(job.effort, most, maximise, True, local, self._spread.partition)
+        reader = Reader(driver, self._spread.portions, problem, wanted, job.effort)
+        beliefs, course = iterate(driver, work, reader.best if maximise else reader.marginals, run)
+        self._settled = course.converged
+        return beliefs, course
+
+    def _load(self, job: Job, factors: Factors, lay_out: bool) -> Spans:
+        tasks, lines = [], lines_of(job, self._shape) if lay_out else None
+        for portion in self._spread.portions:
+            own = None if lines is None else lines[portion.factors]
+            territory = Territory(portion.borders, own) if lay_out else None
+            part = self._to_send(portion.cut_from(factors))
+            tasks.append(partial(_load, part, territory, job.question.maximise))
+        return widest(self._driver.run(tasks))
+
+    def _reload(self, factors: Factors, changed: Flags) -> Spans:
+        tasks = []
+        for portion in self._spread.portions:
+            ids = np.flatnonzero(changed[portion.factors]) if changed.any() else portion.factors[:0]
+            tasks.append(partial(_reload, ids, self._to_send(portion.cut_from(factors, ids))))
+        return widest(self._driver.run(tasks))
+
+    def _to_send(self, factors: Factors) -> Factors:
+        return factors.trimmed() if self._spread.workers else factors
 
 
-def _cut(factors: Factors, portion: Portion, travelling: bool) -> Factors:
-    part = portion.cut_from(factors)
-    return part.trimmed() if travelling else part
+def _start(spans: Spans, problem: Problem, portion: Portion, changed: Flags) -> Start:
+    if changed.mean() > LOCAL:
+        return Start(spans, None, problem.unary[portion.states])
+    places = np.flatnonzero(changed[portion.variables])
+    variables = portion.variables[places]
+    states = runs(problem.firsts[variables], problem.factors.states[variables])
+    return Start(spans, places, problem.unary[states])
 
 
-class Beliefs:
-    """Where message passing stopped. It asks the shards for their messages only if it must."""
-
-    def __init__(
-        self, problem: Problem, costs: Floats, log_z: float, trace: list[Check], driver: Driver
-    ) -> None:
-        self._problem, self._costs, self._driver = problem, costs, driver
-        self._factors_log_z, self.trace = log_z, trace
-
-    @cached_property
-    def marginals_and_log_z(self) -> tuple[Floats, float]:
-        marginals, log_z = variable_marginals(self._problem, self._costs)
-        return marginals, log_z + self._factors_log_z
-
-    def of_factors(self, chosen: Longs) -> Floats:
-        """Their marginals, as full tables of costs."""
-        return factor_beliefs(self._problem.factors, self._messages, chosen)
-
-    def best(self, tol: float) -> Ints:
-        states, margin = best_states(self._problem, self._costs)
-        energy = self._energy(states)
-        if self.trace[-1].residual <= tol and margin > _TIE and energy < math.inf:
-            return states
-        in_turn = decode_in_turn(self._problem, self._messages)
-        return in_turn if self._energy(in_turn) <= energy else states
-
-    def _energy(self, states: Ints) -> float:
-        problem = self._problem
-        own = float(problem.unary[problem.firsts[:-1] + states].sum())
-        return own + energy_of(problem.factors, states)
-
-    @cached_property
-    def _messages(self) -> Messages:
-        parts = self._driver.ask(_messages)
-        sent = parts[0] if len(parts) == 1 and parts[0].flags.writeable else np.concatenate(parts)
-        return messages_of(self._problem, self._costs, sent)
+def _load(
+    factors: Factors, territory: Territory | None, maximise: bool, shard: GraphShard, _: Link
+) -> Spans:
+    return shard.load(factors, territory, maximise)
 
 
-def _messages(part: Any, _: Link) -> Any:
-    return part.messages()
+def _reload(ids: Longs, factors: Factors, shard: GraphShard, _: Link) -> Spans:
+    return shard.reload(ids, factors)

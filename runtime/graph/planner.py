@@ -1,10 +1,14 @@
 """From a factor graph and its evidence to a job that fits, planning no more often than it must."""
 
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
 import numpy as np
 
-from ...graphs.factors import Factors, Floats, Ints, Longs
+from ...graphs.factors import Factors, Flags, Floats, Ints, Longs
 from ...graphs.structure.unrolling import Unrolled, tabulate_ambiguous, unroll, worth_unrolling
-from ...protocols.problem import Contradiction, Problem, shrink
+from ...protocols.problem import Contradiction, Problem, reweighed, shrink
 from ..options import Options
 from ..site import allowance
 from .division import Division, cell_limit, divisions
@@ -14,50 +18,100 @@ from .question import Question
 _ORDERS_KEPT = 4
 # In cells. Evidence that shrinks a job this large usually allows a far better order.
 _WORTH_AN_ORDER = 2.0**24
+LARGE = 1 << 16  # variables that pass messages
+_SLIGHT = 1 / 32  # of the states; if evidence rules out or revives more, it is planned for afresh
+
+
+class _Last(NamedTuple):
+    job: Job
+    limits: object
+    ruled_out: Flags | None  # by the evidence that it was planned for
+    own: Floats | None  # the model's cost for each state, if the job is `_is_roomy`
 
 
 class Planner:
     """Plans for one model.
 
     If it is to be `reused`, it first looks for an order that makes the model exact without any
-    evidence, since that order then serves all evidence.
+    evidence, since that order then serves all evidence. A large model that is wide even with its
+    evidence is laid out for any evidence too, so that a small change can start from its messages.
     """
 
     def __init__(self, factors: Factors, reused: bool) -> None:
         self.factors, self._reused = factors, reused
-        self._last: tuple[Job, bytes, object] | None = None
+        self._last: _Last | None = None
         self._general: dict[object, tuple[Unrolled, Division, float] | None] = {}
+
+    def renew(self, factors: Factors) -> None:
+        """Take factors that differ only in their costs."""
+        last, old, self._last, self.factors = self._last, self.factors, None, factors
+        self._general = {
+            key: known and (known[0]._replace(factors=factors), *known[1:])
+            for key, known in self._general.items()
+            if not known or known[0].factors is old
+        }
+        if last and (job := last.job).model.factors is old:  # rather than rewritten from it
+            job.model = job.model._replace(factors=factors)
+            if last.own is not None:
+                bare = _shrink(job.model, np.zeros_like(last.own), Question())
+                job.problem = job.problem._replace(factors=factors, constant=bare.constant)
+                last = last._replace(own=bare.unary)
+            self._last = last
 
     def job(self, question: Question, unary: Floats, options: Options) -> Job:
         limits = options.method, options.memory, cell_limit(options)
-        ruled_out = np.isinf(unary).tobytes() if self._reused else b""
-        if self._last and self._last[1:] == (ruled_out, limits):
-            job = self._last[0]
-            if question.has_the_form_of(job.question):
-                problem = _shrink(job.model, unary, question)
-                if _same_structure(problem, job.problem):
-                    job.problem, job.question = problem, question
-                    return job
-        self._last = None
-        if self._reused and options.method != "bp":
-            job = self._from_general(question, unary, options, limits)
-        else:
-            job = self._afresh(question, unary, options)
-        self._last = job, ruled_out, limits
+        if not self._reused:  # though a grid asks twice: whether it is narrow, and for the answer
+            if not self._last or self._last.limits != limits:
+                self._last = _Last(self._afresh(question, unary, options), limits, None, None)
+            return self._last.job
+        ruled_out, last = unary == np.inf, self._last
+        if (
+            last
+            and last.limits == limits
+            and (problem := _adapted(last, question, unary, ruled_out))
+        ):
+            return last.job.put_to(problem, question)
+        self._last = last = None  # frees it first
+        job, own = self._for_reuse(question, unary, options, limits)
+        self._last = _Last(job, limits, ruled_out, own)
         return job
 
-    def _from_general(
+    def _for_reuse(
         self, question: Question, unary: Floats, options: Options, limits: object
+    ) -> tuple[Job, Floats | None]:
+        @cache
+        def bare() -> Job:
+            return self._afresh(question._replace(variables=None), np.zeros_like(unary), options)
+
+        if options.method == "bp":
+            job = self._afresh(question, unary, options)
+        else:
+            job = self._from_general(question, unary, options, limits, bare)
+        if not _is_roomy(job) or question.variables is not None:
+            return job, None
+        own = _shrink(job.model, np.zeros_like(unary), question).unary
+        if np.isinf(unary).any() and _is_roomy(bare()):
+            problem = reweighed(bare().problem, own, unary)
+            if problem and len(bare().division.core) <= 2 * len(job.division.core):
+                job = bare().put_to(problem, question)
+        return job, own
+
+    def _from_general(
+        self,
+        question: Question,
+        unary: Floats,
+        options: Options,
+        limits: object,
+        bare: Callable[[], Job],
     ) -> Job:
         key = question.maximise, question.factors.tobytes(), limits
         if key not in self._general:
-            job = self._afresh(question._replace(variables=None), np.zeros_like(unary), options)
+            job = bare()
             usable = not job.wide and _fits(job, options)
             self._general = dict([*self._general.items()][-_ORDERS_KEPT + 1 :])
             self._general[key] = (job.model, job.division, job.cells) if usable else None
             if _same_structure(problem := _shrink(job.model, unary, question), job.problem):
-                job.problem, job.question = problem, question
-                return job
+                return job.put_to(problem, question)
         if (general := self._general[key]) is None:
             return self._afresh(question, unary, options)
         model, division, cells = general
@@ -84,6 +138,26 @@ class Planner:
                     unroll(factors, np.setdiff1d(chosen, stuck)), question, unary, options
                 )
         return job
+
+
+def _is_roomy(job: Job) -> bool:
+    """Whether it is worth keeping for evidence that it was not planned for, and can be."""
+    problem = job.problem
+    plain = not len(job.model.owners) and not (problem.active & problem.factors.hard).any()
+    return plain and len(job.division.core) >= LARGE
+
+
+def _adapted(last: _Last, question: Question, unary: Floats, ruled_out: Flags) -> Problem | None:
+    """The new problem, if the last job serves it."""
+    if not question.has_the_form_of(last.job.question):
+        return None
+    changes = np.count_nonzero(ruled_out != last.ruled_out)
+    if last.own is not None and question.variables is None and changes <= _SLIGHT * len(unary):
+        return reweighed(last.job.problem, last.own, unary)
+    if changes:
+        return None
+    problem = _shrink(last.job.model, unary, question)
+    return problem if _same_structure(problem, last.job.problem) else None
 
 
 def _owners_of(model: Unrolled, variables: Ints) -> Longs:
@@ -126,6 +200,4 @@ def _fits(job: Job, options: Options) -> bool:
 
 
 def _same_structure(one: Problem, other: Problem) -> bool:
-    return np.array_equal(one.active, other.active) and np.array_equal(
-        np.isinf(one.unary), np.isinf(other.unary)
-    )
+    return np.array_equal(one.active, other.active) and np.array_equal(one.alive, other.alive)

@@ -17,6 +17,10 @@ class Question(NamedTuple):
     factors: Longs = NOTHING  # likewise, sorted
     samples: int = 0
 
+    @property
+    def wants_marginals(self) -> bool:
+        return self.variables is None or len(self.variables) > 0
+
     def needed(self, factors: Factors) -> Flags | None:
         """The variables that the answer is about, or None for all."""
         if self.variables is None:

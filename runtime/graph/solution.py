@@ -9,8 +9,20 @@ from ...graphs.factors import Flags, Floats, Ints, Longs
 from ...graphs.structure.tree import LEFT_OVER
 from ...protocols.exact.junction import JunctionTree
 from ..options import Options
+from .beliefs import Beliefs
+from .forest import Forest
 from .job import Job
-from .passing import Beliefs
+
+
+def factors_to_read(job: Job) -> Longs:
+    """Those of the remainder whose marginals are needed: the fringe's, then the question's."""
+    question = job.question
+    if question.maximise or not (question.wants_marginals or len(question.factors)):
+        return question.factors[:0]
+    asked = question.factors[job.tree.homes[question.factors] == LEFT_OVER]
+    return np.concatenate(
+        [job.remainder.messages, job.remainder.places_of(asked) if len(asked) else asked]
+    )
 
 
 class Solution:
@@ -20,7 +32,7 @@ class Solution:
     """
 
     def __init__(
-        self, job: Job, tree: JunctionTree, beliefs: Beliefs | None, options: Options
+        self, job: Job, tree: JunctionTree | Forest, beliefs: Beliefs | None, options: Options
     ) -> None:
         self._job, self._tree, self._beliefs, self._options = job, tree, beliefs, options
 
@@ -28,7 +40,7 @@ class Solution:
     def log_z(self) -> float | None:
         if self._beliefs is None:
             return None if self._job.wide else 0.0 - self._tree.energy
-        return self._beliefs.marginals_and_log_z[1] - self._tree.energy
+        return self._beliefs.log_z - self._tree.energy
 
     def marginals(self) -> Floats:
         return self._marginals
@@ -47,27 +59,27 @@ class Solution:
         fill(single, marginals[runs(job.problem.firsts[variables], cells[single])])
         fill(~single & ~passed, self._tree.factor_marginals(chosen[~single & ~passed]))
         if self._beliefs and passed.any():
-            fill(passed, np.exp(-self._beliefs.of_factors(job.remainder.places_of(chosen[passed]))))
+            fill(passed, np.exp(-self._beliefs.of_factors[-cells[passed].sum() :]))
         return result
 
     def best(self) -> Ints:
         core = self._job.division.core
-        states = self._beliefs.best(self._options.tol)[: len(core)] if self._beliefs else core
+        states = self._beliefs.states[: len(core)] if self._beliefs else core
         return self._tree.best(core, states)
 
     def samples(self, count: int, generator: np.random.Generator) -> Ints:
+        assert isinstance(self._tree, JunctionTree)
         return self._tree.samples(count, generator)
 
     @cached_property
     def _marginals(self) -> Floats:
         job, beliefs, replies = self._job, self._beliefs, None
         if beliefs:
-            passed = beliefs.marginals_and_log_z[0]
-            replies = job.remainder.replies(passed, beliefs.of_factors)
+            replies = job.remainder.replies(beliefs.marginals, beliefs.of_factors)
         needed = job.question.needed(job.problem.factors)
         variables = None if needed is None else np.flatnonzero(needed)
         self._tree.distribute(variables, replies, self._options.propagation == "hugin")
         marginals = self._tree.marginals()
         if beliefs:
-            marginals[job.remainder.states] = passed
+            marginals[job.remainder.states] = beliefs.marginals
         return marginals

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...graphs.columns import starts_of
+from ...graphs.differences import differ_only_in_costs
 from ...graphs.errors import ImpossibleEvidence, TooLarge
 from ...graphs.factors import MAX_TABLE_ENTRIES, Factors, Floats, Ints, energy_of
 from ...protocols.exact.enumeration import BYTES_PER_ASSIGNMENT, Enumeration
@@ -15,20 +17,24 @@ from ...protocols.problem import Contradiction
 from ..driver import Driver, Run
 from ..options import Options
 from ..plan import Plan, size_text, vast
-from ..result import Check, Component
+from ..result import Component
 from ..site import WORKER_BYTES, Site, allowance, local_site
+from ..trace import Course
+from .forest import Felling, Forest, felling
 from .job import Job
 from .passing import Passing
 from .planner import Planner, blamed
 from .question import Question
-from .solution import Solution
+from .seats import open_seats
+from .solution import Solution, factors_to_read
+from .spreading import Shape, require_usable
 
 
 class Findings(NamedTuple):
     """An answer as flat arrays, before it is given the shape and names of its model."""
 
     components: Sequence[Component]
-    trace: Sequence[Check]
+    course: Course
     log_z: float | None = None
     marginals: Floats | None = None
     factor_marginals: Floats | None = None
@@ -41,6 +47,7 @@ class GraphSolver:
     """Answers questions about some factors, and keeps its plan and buffers between them.
 
     Args:
+        shape: of the variables, which for a grid is (H, W).
         subject: what to call the model in a plan or an error.
         name: gives the same for a variable.
         reused: whether there may be more than one question.
@@ -49,14 +56,22 @@ class GraphSolver:
     def __init__(
         self,
         factors: Factors,
+        shape: Shape,
         subject: str,
         name: Callable[[int], str],
         driver: Driver,
         reused: bool,
     ) -> None:
         self.factors, self._subject, self._name, self._driver = factors, subject, name, driver
-        self._planner, self._passing = Planner(factors, reused), Passing(driver)
-        self._arena = np.empty(0)
+        self._planner, self._passing = Planner(factors, reused), Passing(driver, shape)
+        self._shape, self._arena = shape, np.empty(0)
+
+    def renew(self, factors: Factors, name: Callable[[int], str]) -> bool:
+        """Take factors that differ only in their costs, and keep the plan. False for any others."""
+        if renewable := differ_only_in_costs(self.factors, factors):
+            self.factors, self._name = factors, name
+            self._planner.renew(factors)
+        return renewable
 
     def plan(self, question: Question, unary: Floats, options: Options) -> Plan:
         if options.method == "enumeration":
@@ -73,46 +88,69 @@ class GraphSolver:
             plan = self._enumeration_plan()
             plan.require_fit(question.maximise, allowance(run.options, plan.bytes))
             found = self._read(Enumeration(self.factors, unary), question, unary, run)
-            return Findings(plan.components, (), **found)
-        job = self._job(question, unary, run.options)
+            return Findings(plan.components, Course(), **found)
+        options = run.options
+        site = local_site(options) if question.samples else self._driver.site(run)
+        if options.memory is None and site.memory is not None:
+            options = replace(options, memory=site.memory)
+        job = self._job(question, unary, options)
         try:
-            return self._solve(job, unary, run)
+            return self._solve(job, unary, site, run)
         except Contradiction as error:
             raise self._impossible(blamed(job.model, error.variable)) from None
 
     def _job(self, question: Question, unary: Floats, options: Options) -> Job:
+        require_usable(options, self._shape)
         try:
             return self._planner.job(question, unary, options)
         except Contradiction as error:
             raise self._impossible(error.variable) from None
 
-    def _solve(self, job: Job, unary: Floats, run: Run) -> Findings:
+    def _solve(self, job: Job, unary: Floats, site: Site, run: Run) -> Findings:
         options, question, maximise = run.options, job.question, job.question.maximise
         passing = bool(job.wide) and options.method != "exact" and _asks_about_wide(job)
-        site = self._driver.site(run) if passing else local_site(options)
-        needed, held = self._bytes(job, options, site, maximise), self._arena.nbytes
+        cuts, held = self._felling(job, options, site, passing), self._arena.nbytes
+        needed = self._bytes(job, options, site, maximise, cuts)
         held += job.passing_bytes if self._passing.holds(job) else 0
         if needed > (allowed := allowance(options, needed, held, site)).bytes:
             self._plan(job, options, site).require_fit(maximise, allowed)
         if job.wide and options.method == "exact":
             raise TooLarge(f"{self._plan(job, options, site)}: that does not fit in memory")
 
+        if passing:
+            self._passing.open(job, site, options)
+        elif cuts:
+            open_seats(self._driver, site, cuts.partition.shards, cuts.workers)
+        tree = Forest(job, cuts, self._driver, run) if cuts else self._collected(job, run)
+        beliefs, course = None, Course()
+        if passing:
+            problem = job.remainder.problem(job.problem, tree.left_over())
+            beliefs, course = self._passing.run(job, problem, factors_to_read(job), run)
+        found = self._read(Solution(job, tree, beliefs, options), question, unary, run)
+        if isinstance(tree, Forest) and not passing:
+            course = tree.course
+        return Findings(job.components("bp" if passing else "skipped"), course, **found)
+
+    def _collected(self, job: Job, run: Run) -> JunctionTree:
         def progress(done: int, entries: int) -> None:
             run.report("Eliminating variables", done, entries)
-            if options.method == "exact" and done < entries and run.seconds_left < 0:
-                raise TooLarge(f"the exact answer takes more than {options.time_limit:g} s")
+            if run.options.method == "exact" and done < entries and run.seconds_left < 0:
+                raise TooLarge(f"the exact answer takes more than {run.options.time_limit:g} s")
 
         if len(self._arena) < job.layout.size:
             del self._arena
             self._arena = np.empty(job.layout.size)
-        tree = JunctionTree(job.problem, job.tree, job.layout, maximise, self._arena, progress)
-        beliefs = None
-        if passing:
-            problem = job.remainder.problem(job.problem, tree.left_over())
-            beliefs = self._passing.run(job, problem, site, run)
-        found = self._read(Solution(job, tree, beliefs, options), question, unary, run)
-        components = job.components("bp" if passing else "skipped")
-        return Findings(components, beliefs.trace if beliefs else (), **found)
+        maximise = job.question.maximise
+        return JunctionTree(job.problem, job.tree, job.layout, maximise, self._arena, progress)
+
+    def _felling(self, job: Job, options: Options, site: Site, passing: bool) -> Felling | None:
+        """Cuts that were chosen only for speed are given up if they need too much memory."""
+        seats = self._passing.spread(job, options, site.cores).partition.shards if passing else None
+        cuts = felling(job, options, site.cores, self._shape, seats)
+        if cuts and not cuts.asked:
+            needed = self._bytes(job, options, site, job.question.maximise, cuts)
+            return cuts if needed <= allowance(options, needed, 0, site).bytes else None
+        return cuts
 
     def _read(
         self, solution: Solution | Enumeration, question: Question, unary: Floats, run: Run
@@ -126,33 +164,40 @@ class GraphSolver:
         if question.samples:
             generator = np.random.default_rng(run.options.seed)
             return found | {"samples": solution.samples(question.samples, generator)[:, :count]}
-        if question.variables is None or len(question.variables):
+        if question.wants_marginals:
             found["marginals"] = solution.marginals()[: len(unary)]
         if len(question.factors):
             found["factor_marginals"] = solution.factor_marginals(question.factors)
         return found
 
-    def _bytes(self, job: Job, options: Options, site: Site, maximise: bool) -> int:
+    def _bytes(
+        self, job: Job, options: Options, site: Site, maximise: bool, cuts: Felling | None
+    ) -> int:
         layout = job.layout if maximise == job.question.maximise else job.layout_for(maximise)
-        if not job.wide:
-            return layout.bytes
-        if options.method == "exact":
-            return layout.bytes + vast(8 * job.division.wide["entries"].sum())
-        _, workers = self._passing.portions(job, options, site.cores)
-        sent = workers * WORKER_BYTES + 2 * self.factors.costs.nbytes if workers else 0
-        return layout.bytes + job.passing_bytes + sent
+        needed, workers = layout.bytes, None
+        if cuts:
+            needed, workers = needed + cuts.extra_bytes + layout.bookkeeping_bytes, cuts.workers
+        if job.wide and options.method == "exact":
+            return needed + vast(8 * job.division.wide["entries"].sum())
+        if job.wide:
+            needed += job.passing_bytes
+            workers = self._passing.spread(job, options, site.cores).workers
+        return needed + (workers * WORKER_BYTES + 2 * self.factors.costs.nbytes if workers else 0)
 
     def _plan(self, job: Job, options: Options, site: Site) -> Plan:
-        needs = [self._bytes(job, options, site, maximise) for maximise in (True, False)]
         passing = bool(job.wide) and options.method != "exact"
+        cuts = self._felling(job, options, site, passing)
+        needs = [self._bytes(job, options, site, maximise, cuts) for maximise in (True, False)]
         components = job.components("bp" if passing else "exact")
         head = self._subject, "bp" if passing else "exact", int(components.widths.max(initial=0))
-        if not passing:
-            cells = job.cells + float(job.division.wide["cells"].sum())
-            return Plan(*head, needs[0], needs[1], components, cells)
-        portions, workers = self._passing.portions(job, options, site.cores)
-        spread = len(job.division.core), workers, len(portions)
-        return Plan(*head, needs[0], needs[1], components, job.cells, *spread)
+        plan = Plan(*head, needs[0], needs[1], components, job.cells)
+        if passing:
+            _, workers, partition = self._passing.spread(job, options, site.cores)
+            return replace(
+                plan, passing=len(job.division.core), workers=workers, partition=partition
+            )
+        plan = replace(plan, cells=job.cells + float(job.division.wide["cells"].sum()))
+        return replace(plan, workers=cuts.workers, partition=cuts.partition) if cuts else plan
 
     def _enumeration_plan(self) -> Plan:
         count = len(self.factors.states)

@@ -10,52 +10,16 @@ from dataclasses import replace
 import numpy as np
 
 from ...graphs.errors import ImpossibleEvidence
-from ...graphs.factor_graph import FactorGraph
-from ...graphs.factors import Floats
 from ...graphs.grid import FREE, Grid
-from ...graphs.lattices import add_grid_edges
-from ...graphs.pairwise import Table
-from ...graphs.variables import MAX_TOTAL_STATES
 from ..driver import Driver
 from ..graph.division import CELLS_A_SECOND, cell_limit
 from ..graph.question import Question
-from ..graph.solver import GraphSolver
 from ..options import Options
-from ..site import allowance
-from .planner import describe
+from .conversion import Conversion, can_convert, unary_of
 
 _WINDOW = 48
 # One elimination order may be this much dearer on a window than on its share of the whole.
 _SLACK = 16
-_BYTES_PER_ENTRY, _BYTES_PER_PIXEL = 64, 400  # to convert a grid and plan for it
-
-
-def as_graph(grid: Grid, driver: Driver, reused: bool) -> GraphSolver:
-    """A solver for the grid's edges. Its costs come with each question, from `unary_of`."""
-    height, width, labels = grid.shape
-    graph = FactorGraph()
-    graph.add_variables(height * width, labels)
-    add_grid_edges(graph, grid)
-
-    def name(variable: int) -> str:
-        return f"label for pixel {divmod(variable, width)}"
-
-    return GraphSolver(graph.factors, describe(grid), name, driver, reused)
-
-
-def unary_of(grid: Grid) -> Floats:
-    return np.asarray(grid.costs, np.float64).ravel()
-
-
-def conversion_bytes(grid: Grid) -> int:
-    height, width, labels = grid.shape
-    tables = 32 * labels**2 * (isinstance(grid.pairwise, Table) and grid.coupling.weighted)
-    return height * width * (_BYTES_PER_PIXEL + _BYTES_PER_ENTRY * labels + tables)
-
-
-def can_convert(grid: Grid, options: Options) -> bool:
-    needed = conversion_bytes(grid)
-    return math.prod(grid.shape) <= MAX_TOTAL_STATES and needed <= allowance(options, needed).bytes
 
 
 def has_wide_square(grid: Grid, limit: float) -> bool:
@@ -81,10 +45,16 @@ def may_be_narrow(grid: Grid, options: Options, driver: Driver) -> bool:
         return True
     window, share = _busiest_window(grid)
     hurried = replace(
-        options, time_limit=share * limit / CELLS_A_SECOND, workers=None, address=None
+        options,
+        time_limit=share * limit / CELLS_A_SECOND,
+        workers=None,
+        address=None,
+        partition=None,
     )
     try:
-        return as_graph(window, driver, False).is_narrow(Question(), unary_of(window), hurried)
+        return Conversion(window, driver, False).solver.is_narrow(
+            Question(), unary_of(window), hurried
+        )
     except ImpossibleEvidence:
         return True  # the whole will say so too, and name the right pixel
 

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ...graphs.errors import OptionError
 from ...graphs.grid import Grid
 from ...graphs.pairwise import Distance, Table
+from ...graphs.partitions import Partition
 from ...graphs.strips import Strip, cut_strips, most_strips
 from ...protocols.grid.memory import Buffers
 from ..options import Options
@@ -45,7 +48,9 @@ def plan_strips(grid: Grid, options: Options, cores: int) -> GridPlan:
         held += workers * WORKER_BYTES + grid.nbytes
     # An answer exists in pieces and then whole, and on Ray also in the object store.
     copies, pixels = 3 if workers else min(len(strips), 2), height * width
-    needs = held + pixels * (4 + 2 * copies), held + 4 * entries * copies
+    kept = options.method == "auto" and copies == 1  # the best so far, beside the latest
+    needs = held + pixels * (4 + 2 * copies), held + 4 * entries * (copies + kept)
+    rows = [finest.stop - finest.start for finest, *_ in strips]
     treewidth = min(height, width) if pixels > 1 else 0
     return GridPlan(
         describe(grid),
@@ -55,7 +60,7 @@ def plan_strips(grid: Grid, options: Options, cores: int) -> GridPlan:
         components=(Component(pixels, treewidth, "bp"),),
         passing=pixels,
         workers=workers,
-        shards=len(strips),
+        partition=Partition.of("tiles", np.array(rows), (len(strips) - 1) * width),
         levels=levels,
         strips=tuple(strips),
     )

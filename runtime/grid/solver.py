@@ -1,110 +1,119 @@
-"""Solving a grid: as a factor graph if that is exact, and otherwise on strips of its rows."""
+"""Solving a grid: on strips of its rows, or as a factor graph if that is exact or is asked for."""
 
 import math
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from ...graphs.errors import OptionError, TooLarge
 from ...graphs.grid import Grid
-from ...protocols.grid.shard import GridShard
-from ..driver import DEFAULT_ITERATIONS, Driver, Run
+from ...graphs.partitions import Parts
+from ..convergence import DAMPINGS
+from ..driver import Driver, Run
 from ..graph.question import Question
 from ..graph.solver import GraphSolver
 from ..options import Options
-from ..plan import Plan, vast
+from ..plan import Plan, size_text, vast
 from ..result import Component, Result
 from ..site import allowance, local_site
+from ..trace import joined
 from . import narrowness
+from .conversion import Conversion, can_convert, conversion_bytes, unary_of
 from .planner import describe, plan_strips
+from .strips import StripSolver
+
+_SMALL = 1 << 16  # entries, up to which marginals that never settle get a second try
 
 
 class GridSolver:
     """Answers questions about grids, and keeps what it can from one to the next."""
 
     def __init__(self, driver: Driver, reused: bool) -> None:
-        self._driver, self._reused = driver, reused
-        self._loaded: Grid | None = None  # in the shards
-        self._converted: tuple[Grid, GraphSolver] | None = None
+        self._driver, self._reused, self._strips = driver, reused, StripSolver(driver)
+        self._conversion: Conversion | None = None
         self._wide: tuple[Grid, Options] | None = None
 
     def plan(self, grid: Grid, evidence: Any, options: Options) -> Plan:
         observed = grid if evidence is None else grid.observe(evidence)
         if hopeless := _hopeless_plan(observed, options):
             return hopeless
-        if graph := self._exactly(grid, observed, Question(), options):
-            return graph.plan(Question(), narrowness.unary_of(observed), options)
+        if chosen := self._as_graph(grid, observed, Question(), options):
+            return self._converted(grid).plan(Question(), unary_of(observed), chosen)
         return plan_strips(observed, options, local_site(options).cores)
 
     def solve(self, grid: Grid, question: Question, evidence: Any, run: Run) -> Result:
         observed, options = grid if evidence is None else grid.observe(evidence), run.options
         if hopeless := _hopeless_plan(observed, options):
             hopeless.require_fit(question.maximise, allowance(options, math.inf))
-        graph = self._exactly(grid, observed, question, options)
-        if graph is None:
-            return self._pass_messages(observed, question, run)
-        unary, shape = narrowness.unary_of(observed), grid.shape
-        found = graph.solve(question, unary, run)
-        shapes = {"marginals": shape, "assignment": shape[:2], "samples": (-1, *shape[:2])}
-        answers = {
-            name: array.reshape(shape)
-            for name, shape in shapes.items()
-            if (array := getattr(found, name)) is not None
-        }
-        return Result.of(found.components, (), 0, log_z=found.log_z, energy=found.energy, **answers)
+        if chosen := self._as_graph(grid, observed, question, options):
+            return _solve(self._converted(grid), observed, question, run._replace(options=chosen))
+        result = self._strips.solve(observed, question, run)
+        free = run.adapting and options.schedule is None and options.max_iterations is None
+        if free and result.trouble and not question.maximise and math.prod(grid.shape) <= _SMALL:
+            return _with_a_second_try(result, observed, question, run)
+        return result
 
-    def _exactly(
+    def _as_graph(
         self, grid: Grid, observed: Grid, question: Question, options: Options
-    ) -> GraphSolver | None:
-        """The solver of the grid as a factor graph, if it is to be solved that way."""
-        if options.method == "bp" or self._wide == (observed, options):
+    ) -> Options | None:
+        """The options with which to solve it as a factor graph, if it is to be."""
+        if isinstance(options.partition, Parts):
+            options.partition.of_shape(grid.shape[:2])
+        if options.method not in ("auto", "bp"):
+            return options
+        if options.method == "auto" and self._wide != (observed, options):
+            hopeful = narrowness.may_be_narrow(observed, options, self._driver)
+            if hopeful and self._converted(grid).is_narrow(question, unary_of(observed), options):
+                return options
+            self._wide = observed, options
+        if not options.chosen_schedule().by_factor and options.partition in (None, "tiles"):
+            self._conversion = None
             return None
-        choosing = options.method == "auto"
-        if not choosing or narrowness.may_be_narrow(observed, options, self._driver):
-            if self._converted is None or self._converted[0] is not grid:
-                self._converted = grid, narrowness.as_graph(grid, self._driver, self._reused)
-            graph, unary = self._converted[1], narrowness.unary_of(observed)
-            if not choosing or graph.is_narrow(question, unary, options):
-                return graph
-        self._wide, self._converted = (observed, options), None
-        return None
+        why = "this schedule or partition solves a grid as a factor graph"
+        if options.levels not in (None, 1):
+            raise OptionError(f"{why}, which has no levels")
+        if not self._conversion and not can_convert(grid, options):
+            needed = size_text(conversion_bytes(grid))
+            raise TooLarge(f"{why}; for {describe(grid)} that needs {needed}, which is too much")
+        return replace(options, method="bp")
 
-    def _pass_messages(self, grid: Grid, question: Question, run: Run) -> Result:
-        driver, options, maximise = self._driver, run.options, question.maximise
-        site = driver.site(run)
-        plan = plan_strips(grid, options, site.cores)
-        layout = grid.shape, plan.strips, plan.workers
-        held = plan.bytes * driver.holds(layout)
-        needed = plan.bytes if maximise else plan.marginal_bytes
-        plan.require_fit(maximise, allowance(options, needed, held, site))
-        height, width, labels = grid.shape
-        if not held:
-            self._loaded = None
-            recipes = [
-                partial(GridShard, n, scales, labels) for n, scales in enumerate(plan.strips)
-            ]
-            driver.open(layout, site, plan.workers, recipes)
-        parts = [
-            None if grid is self._loaded else grid.crop(finest.top, finest.bottom)
-            for finest, *_ in plan.strips
-        ]
-        driver.start(parts, maximise, options.warm_start, run)
-        self._loaded = grid
-        # News moves two pixels an iteration, and once it has crossed a chain the answer is final.
-        chain = height * width if 1 in (height, width) else 0
-        trace = driver.iterate(height * width * labels, DEFAULT_ITERATIONS + chain, run)
+    def _converted(self, grid: Grid) -> GraphSolver:
+        if not (self._conversion and self._conversion.follow(grid)):
+            self._conversion = Conversion(grid, self._driver, self._reused)
+        return self._conversion.solver
 
-        pieces = driver.finish()
-        values = [piece.values for piece in pieces]
-        if len(values) == 1 and not (maximise or plan.workers):
-            whole = values[0]  # saves a copy; what Ray returns is read-only, so that needs one
-        else:
-            whole = np.concatenate(values, dtype=np.int32 if maximise else np.float32)
-        total = math.fsum(np.concatenate([piece.terms for piece in pieces]))
-        result = partial(Result.of, plan.components, trace, options.tol)
-        if maximise:
-            return result(assignment=whole, energy=total)
-        return result(log_z=total, marginals=whole if question.variables is None else None)
+
+def _solve(graph: GraphSolver, grid: Grid, question: Question, run: Run) -> Result:
+    found, shape = graph.solve(question, unary_of(grid), run), grid.shape
+    shapes = {"marginals": shape, "assignment": shape[:2], "samples": (-1, *shape[:2])}
+    answers = {
+        name: array.reshape(shape)
+        for name, shape in shapes.items()
+        if (array := getattr(found, name)) is not None
+    }
+    return Result.of(
+        found.components, found.course, log_z=found.log_z, energy=found.energy, **answers
+    )
+
+
+def _with_a_second_try(first: Result, grid: Grid, question: Question, run: Run) -> Result:
+    """The residual schedule, on one thread, so that the answer is still alike for any partition."""
+    if run.seconds_left <= 0 or not can_convert(grid, run.options):
+        return first
+    damping = DAMPINGS[0] if run.options.damping is None else run.options.damping
+    options = Options("bp", schedule="residual", damping=damping, threads=1, tol=run.options.tol)
+    options = replace(options, time_limit=run.options.time_limit, memory=run.options.memory)
+    driver = Driver(lambda _: local_site(options))
+    try:
+        second = _solve(
+            Conversion(grid, driver, False).solver, grid, question, run._replace(options=options)
+        )
+    finally:
+        driver.close()
+    better, trace = (
+        min(first, second, key=lambda each: each.residual or 0.0),
+        joined(first.trace, second.trace),
+    )
+    return replace(better, trace=trace, iterations=trace[-1].iterations, partition=first.partition)
 
 
 def _hopeless_plan(grid: Grid, options: Options) -> Plan | None:
@@ -112,11 +121,11 @@ def _hopeless_plan(grid: Grid, options: Options) -> Plan | None:
     if options.method in ("auto", "bp"):
         return None
     limit = allowance(options, math.inf).bytes * grid.shape[2]
-    if narrowness.can_convert(grid, options) and not narrowness.has_wide_square(grid, limit):
+    if can_convert(grid, options) and not narrowness.has_wide_square(grid, limit):
         return None
     height, width, labels = grid.shape
     treewidth, pixels = min(height, width), height * width
     cells = pixels * 2.0 ** min((treewidth + 1) * math.log2(labels), 1000 - math.log2(pixels))
-    needed = vast(8 * cells / labels) + narrowness.conversion_bytes(grid)
+    needed = vast(8 * cells / labels) + conversion_bytes(grid)
     components = (Component(pixels, treewidth, options.method),)
     return Plan(describe(grid), options.method, treewidth, needed, needed, components, cells)

@@ -77,15 +77,15 @@ def test_stopping_is_reported_as_it_happened():
 
 
 def test_a_users_schedule_drives_the_shards():
-    class OneAtATime:
-        def run(self, shard, link, iterations, damping, measure):
-            for _ in range(iterations):
+    class OneAtATime(bm.Schedule):
+        def run(self, shard, link, round):
+            for _ in range(round.iterations):
                 bm.exchange(shard, link)
-                residual = shard.advance(1, damping, measure)
+                residual = shard.advance(1, round.damping, round.measure)
             return residual
 
-    ours = bm.most_probable(GRID, schedule=OneAtATime(), threads=3, levels=2)
-    assert_identical(ours, bm.most_probable(GRID, levels=2))
+    ours = bm.most_probable(GRID, schedule=OneAtATime(), threads=3, levels=2, method="bp")
+    assert_identical(ours, bm.most_probable(GRID, levels=2, method="bp"))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,61 @@
+"""Plots of how a run went."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from beliefmesh.graphs.errors import OptionError
+from beliefmesh.pictures import save_figure
+from beliefmesh.runtime.result import Result
+from beliefmesh.runtime.trace import Check
+
+
+def plot_trace(result: Result, path: str | PathLike[str] | None = None) -> Figure:
+    """Draw the residual, and each shard's messages, bytes and time. With a `path`, save it."""
+    if not result.trace:
+        raise OptionError("this answer has no trace, since it was found exactly and without shards")
+    figure = Figure(figsize=(11, 6.5), dpi=110, layout="constrained")
+    figure.suptitle(f"{result.status}\n{result.partition}", parse_math=False)
+    (residuals, times), (messages, traffic) = figure.subplots(2, 2)
+    _draw_residuals(residuals, result.trace)
+
+    last = result.trace[-1].shards
+    numbers, compute = np.arange(len(last)), [shard.compute for shard in last]
+    times.bar(numbers, compute, label="compute")
+    times.bar(numbers, [shard.wait for shard in last], bottom=compute, label="wait", color="0.75")
+    times.set(xlabel="shard", ylabel="seconds", ymargin=0.25)
+    times.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    times.legend(ncols=2, loc="upper center", frameon=False)
+
+    seconds = [check.seconds for check in result.trace]
+    for axes, field, label in (
+        (messages, "messages", "messages computed"),
+        (traffic, "bytes", "bytes sent"),
+    ):
+        rows = np.array(
+            [[getattr(shard, field) for shard in check.shards] for check in result.trace]
+        )
+        lines = axes.plot(seconds, rows, marker=".")
+        axes.set(xlabel="seconds", ylabel=label, ylim=(0, 1.05 * max(rows.max(), 1)))
+        axes.yaxis.set_major_formatter(EngFormatter())
+        if 1 < len(last) <= 8:
+            axes.legend(lines, [f"shard {n}" for n in numbers], frameon=False)
+    if path is not None:
+        save_figure(Path(path), figure)
+    return figure
+
+
+def _draw_residuals(axes: Any, trace: tuple[Check, ...]) -> None:
+    """With a colour for each schedule and damping that was tried."""
+    for schedule, damping in dict.fromkeys((check.schedule, check.damping) for check in trace):
+        own = [c for c in trace if (c.schedule, c.damping) == (schedule, damping)]
+        label = schedule.replace("$", r"\$") + f", damping {damping:g}" * (damping > 0)
+        axes.plot([c.seconds for c in own], [c.residual for c in own], marker=".", label=label)
+    if any(0 < check.residual < np.inf for check in trace):
+        axes.set_yscale("log", nonpositive="mask")
+    axes.set(xlabel="seconds", ylabel="residual")
+    axes.legend(frameon=False)

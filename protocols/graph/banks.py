@@ -1,0 +1,136 @@
+"""A shard's factors, laid out and loaded, with the recurrence that serves each bank of them."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...graphs.columns import starts_of
+from ...graphs.factors import DISTANCE, TABLE, TRELLIS, Factors, Ints, Longs
+from ...graphs.grid import Coupling
+from ...graphs.lanes import WIDE
+from ...graphs.pairwise import TruncatedLinear, TruncatedQuadratic
+from ..choice import choose_recurrence, min_sum
+from ..recurrences import work_size
+from ..semirings import LogDomain
+from .agenda import BUDGET, END, PLACE, Agenda, Tracker, agenda
+from .block import CHANGE, MAGNITUDE, scratch
+from .layout import BankKey, Blocks, wire
+from .loading import Ledger, load_numbers, read_messages, reload_numbers
+from .staging import DONE, drain
+from .sweep import sweep
+from .terms import CostRing, Distances, ScaledTables, Tables, Term, Trellises
+
+# The greatest and least span in each bank. All shards must choose their arithmetic from the same.
+Spans = dict[BankKey, tuple[float, float]]
+
+
+def widest(spans: list[Spans]) -> Spans:
+    merged: Spans = {}
+    for key, (most, least) in (item for each in spans for item in each.items()):
+        known = merged.get(key, (most, least))
+        merged[key] = max(most, known[0]), min(least, known[1])
+    return merged
+
+
+class Banks:
+    """`load` the numbers and `choose` the arithmetic; then `sweep` or `drain`."""
+
+    def __init__(self, factors: Factors) -> None:
+        self.factors = factors._replace(costs=np.empty(0), derived=np.empty(0))
+        self.wiring, self.blocks, self._banks = wire(factors)
+        self.ledger = Ledger(np.empty(len(factors.form)), np.empty(len(factors.form), np.float32))
+        arity, states = self.blocks["arity"].max(initial=0), self.wiring.shapes.max(initial=0)
+        nodes, labels = int(factors.forms["nodes"].max()), int(factors.states.max())
+        work = max(2 * arity + 2 + states, 2 * nodes, work_size(labels) // WIDE)
+        self._scratch = scratch(int(arity), int(states), int(work))
+
+    @cached_property
+    def agenda(self) -> Agenda:
+        return agenda(self.factors, self.blocks, self.wiring)
+
+    def load(self, factors: Factors, maximise: bool) -> Spans:
+        self.maximise, self._spans = maximise, {}
+        for bank in self._banks:
+            scale = bank.key.family == TABLE and not maximise
+            self._spans[bank.key] = load_numbers(
+                factors, bank.blocks, self.wiring, scale, self.ledger
+            )
+        return self._spans
+
+    def reload(self, ids: Longs, new: Factors) -> Spans:
+        """Give some factors the numbers of others of the same shape."""
+        if len(ids):
+            seats = self.agenda.seats[ids]
+            reload_numbers(new, seats, self.blocks, self.wiring, not self.maximise, self.ledger)
+            banks, spans = self.blocks["bank"][seats // WIDE], self.ledger.spans[ids]
+            found = {
+                self._banks[b].key: (float(spans[banks == b].max()), float(spans[banks == b].min()))
+                for b in np.unique(banks)
+            }
+            self._spans = widest([self._spans, found])
+        return self._spans
+
+    def choose(self, spans: Spans) -> None:
+        couplings = {key: self._coupling(key, *each) for key, each in spans.items()}
+        strength = max((coupling.strength for coupling in couplings.values()), default=0.0)
+        self.ring: CostRing = min_sum(strength) if self.maximise else LogDomain()
+        self._terms = [self._term(bank, couplings[bank.key]) for bank in self._banks]
+
+    def strengths(self) -> NDArray[np.float64]:
+        """How much each factor's costs vary."""
+        factors = self.factors
+        caps = np.where(factors.families == DISTANCE, factors.forms["cap"][factors.form], 1.0)
+        return np.where(factors.hard, np.inf, caps * np.abs(self.ledger.spans))
+
+    def sweep(self, tracker: Tracker, backwards: bool, damping: float, mode: int) -> float:
+        arguments = self.wiring, self._scratch, tracker, backwards, float(damping), mode
+        pairs = list(zip(self._terms, self._banks, strict=True))[:: -1 if backwards else 1]
+        return sum(sweep(self.ring, term, bank.blocks, *arguments) for term, bank in pairs)
+
+    def drain(
+        self, queue: Ints | None, budget: int, tracker: Tracker, how: tuple[float, float, bool]
+    ) -> int:
+        """Update a queue of seats, or else the agenda's choice. Returns how many messages.
+
+        `how` is the damping, the tolerance, and whether the largest changes go first.
+        """
+        state, bank, total = self.agenda.state, 0 if self._banks else DONE, 0
+        state[PLACE], state[END], state[BUDGET] = 0, 0 if queue is None else len(queue), budget
+        arrays = self.agenda.queue if queue is None else queue, self.agenda, self.wiring
+        while bank != DONE:
+            term = self._terms[bank]
+            bank, sent = drain(self.ring, term, bank, *arrays, self._scratch, tracker, *how)
+            total += sent
+        return total
+
+    def extremes(self) -> tuple[float, float]:
+        """The largest change and the largest message since this was last called."""
+        rows = self._scratch.rows.reshape(-1, WIDE)[CHANGE : MAGNITUDE + 1]
+        change, magnitude = rows.max(axis=1).tolist()
+        rows.fill(0)
+        return change, magnitude
+
+    def messages(self, chosen: Longs) -> NDArray[np.float32]:
+        """From some factors, to each of their variables, a cost for each state."""
+        part = self.factors.take(chosen)
+        ends = starts_of(part.states[part.variables])[part.starts]
+        starts = np.full(len(self.factors.form), -1)
+        starts[chosen] = ends[:-1]
+        read_messages(self.blocks, self.wiring, starts, out := np.empty(ends[-1], np.float32))
+        return out
+
+    def _coupling(self, key: BankKey, most: float, least: float) -> Coupling:
+        family, form, _ = key
+        cap = self.factors.forms[form]["cap"] if family == DISTANCE else 1.0
+        return Coupling(float(cap * max(most, -least)), least < 0, False, True)
+
+    def _term(self, bank: Blocks, coupling: Coupling) -> Term:
+        if bank.key.family == DISTANCE:
+            _, index, labels = bank.key
+            form = self.factors.forms[index]
+            kind = (TruncatedLinear if form["power"] == 1 else TruncatedQuadratic)(1, form["cap"])
+            return Distances(choose_recurrence(kind, labels, coupling, self.ring))
+        if bank.key.family == TRELLIS:
+            return Trellises()
+        return Tables() if self.maximise else ScaledTables()
