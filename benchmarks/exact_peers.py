@@ -90,7 +90,7 @@ def markov_nets(binary):
             run_libdai(binary, model, f"JTREE[inference=SUMPROD,heuristic={rule},updates=HUGIN]")
             for rule in ("MINFILL", "WEIGHTEDMINFILL")
         ]
-        theirs, marginals = min(runs, key=lambda run: run[0])
+        theirs, _, marginals = min(runs, key=lambda run: run.seconds)
         ours = steady_seconds(partial(bm.marginals, model))
         pairs = zip(bm.marginals(model).marginals, marginals, strict=True)
         gap = max(abs(a - b).max() for a, b in pairs)

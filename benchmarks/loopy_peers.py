@@ -47,7 +47,7 @@ def beside_libdai(binary):
     method = "BP[inference=SUMPROD,updates=SEQFIX,logdomain=0,tol=0,maxiter={}]"
     # The difference between two runs leaves out its building.
     (short, _), (long, marginals) = (
-        run_libdai(binary, graph, method.format(count)) for count in (2, 2 + iterations)
+        run_libdai(binary, graph, method.format(count))[::2] for count in (2, 2 + iterations)
     )
     name = "20,000 three-way tables, 3 states; libDAI"
     report(name, graph, False, (long - short) / iterations, marginals)

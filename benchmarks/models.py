@@ -1,6 +1,7 @@
 """Generated models, as (each variable's costs, scopes, each factor's costs)."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 import beliefmesh as bm
 
@@ -26,3 +27,21 @@ def graph_of(costs, scopes, tables):
     graph.add_factors(graph.add_variables(*costs.shape), costs=costs)
     graph.add_factors(scopes, costs=tables)
     return graph
+
+
+def geometric_arrays(variables, states, degree=6):
+    """Random points in a square, in no order, each joined to those nearby."""
+    rng = np.random.default_rng(0)
+    radius = np.sqrt(degree / (np.pi * variables))
+    scopes = KDTree(rng.random((variables, 2))).query_pairs(radius, output_type="ndarray")
+    tables = 0.5 * rng.standard_normal((len(scopes), states, states), np.float32)
+    return rng.standard_normal((variables, states)), scopes, tables
+
+
+def spin_glass_arrays(side, strength, seed):
+    """An Ising grid with fields from U(-1, 1) and couplings from U(-strength, strength)."""
+    rng, ids, spins = np.random.default_rng(seed), np.arange(side**2).reshape(side, side), [-1, 1]
+    pairs = (ids[:-1], ids[1:]), (ids[:, :-1], ids[:, 1:])
+    scopes = np.concatenate([np.stack(pair, axis=-1).reshape(-1, 2) for pair in pairs])
+    couplings = rng.uniform(-strength, strength, (len(scopes), 1, 1))
+    return rng.uniform(-1, 1, (side**2, 1)) * spins, scopes, couplings * np.outer(spins, spins)

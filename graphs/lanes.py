@@ -200,12 +200,20 @@ as_int: Callable[[Lanes], Lanes] = _primitive(
 )
 
 
-def _any_lane(builder: Any, mask: Any) -> Any:
-    bits = ir.IntType(mask.type.count)
-    return builder.icmp_unsigned("!=", builder.bitcast(mask, bits), bits(0))
+def _bits_of(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64))
 
 
-any_lane: Callable[[Mask], bool] = _primitive(types.boolean, _any_lane)
+def _greatest(builder: Any, lanes: Any) -> Any:
+    while (half := lanes.type.count // 2) > 0:
+        a, b = (_shuffle(builder, lanes, lanes, range(i, i + half)) for i in (0, half))
+        lanes = builder.select(builder.fcmp_ordered(">", a, b), a, b)
+    return builder.extract_element(lanes, _INT(0))
+
+
+greatest: Callable[[Lanes], float] = _primitive(types.float32, _greatest)
+# A uint64 with a bit for each lane.
+bits_of: Callable[[Mask], Any] = _primitive(types.uint64, _bits_of)
 # Where the lowest set bit of a uint64 is.
 lowest_bit: Callable[[Any], int] = _primitive(
     types.int64, lambda builder, bits: builder.cttz(bits, cgutils.true_bit)

@@ -59,6 +59,7 @@ class Residual(Schedule):
     """
 
     name, by_factor = "residual", True
+    damping = 0.3  # changes that are accepted together overshoot
 
     def run(self, shard: FactorShard, link: Link, round: Round) -> float:
         step = 1 if shard.neighbours else round.iterations

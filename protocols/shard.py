@@ -69,7 +69,7 @@ class FactorShard(Shard, Protocol):
         """Update every message from the old values of the others, and return the residual."""
 
     def splash(self, iterations: int, tol: float, damping: float) -> None:
-        """Like `settle`, but the largest changes go first."""
+        """Update the messages that would change most, while any would by more than `tol`."""
 
     def route(self, factors: ArrayLike, stages: ArrayLike = 0) -> Route:
         """Those factors in the order of their `stages`. Each sees the work of earlier stages."""
@@ -97,6 +97,7 @@ class Schedule(ABC):
     """
 
     by_factor = False  # whether it needs a `FactorShard`; a grid is then solved as a factor graph
+    damping = 0.0  # unless the user gives one
     free_running = False  # whether it finds the end by itself, and so gets one long round
 
     @abstractmethod

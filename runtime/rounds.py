@@ -54,7 +54,8 @@ def iterate(
     run, options = driver.clocked(run), run.options
     most = options.max_iterations or work.default_iterations
     may_stop = options.tol > 0 or run.seconds_left < math.inf
-    tactic = Tactic(options.chosen_schedule(), options.damping or 0.0)
+    schedule = options.chosen_schedule()
+    tactic = Tactic(schedule, schedule.damping if options.damping is None else options.damping)
     if work.local and options.tol and options.schedule in (None, "loopy"):
         tactic = tactic._replace(schedule=Settling())
     last = Check(0, math.inf, 0.0, "", 0.0, (Usage(),) * driver.shards)

@@ -1,8 +1,7 @@
-"""Which factors to update next: those around the variables whose messages have changed.
+"""A queue of factors to update, and the way to fill it with those around restless variables.
 
-A factor is known here by its seat, which is its block times `WIDE` plus its lane. Each variable has
-a `pending` sum of the changes that have reached it since its factors were last updated. Variables
-are taken many at a time, so that their factors fill the lanes.
+A factor is known here by its seat, which is its block times `WIDE` plus its lane. Many are queued
+at a time, so that they fill the lanes.
 """
 
 from typing import Any, NamedTuple
@@ -11,58 +10,66 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...graphs.columns import starts_of
-from ...graphs.compiling import compiled, inlined, kernel
-from ...graphs.factors import Factors, Ints, Longs, scope_of
+from ...graphs.compiling import inlined, kernel, with_methods
+from ...graphs.factors import Factors, Longs, scope_of
 from ...graphs.lanes import WIDE, lowest_bit
+from .block import Scratch
 from .layout import BLOCK, Wiring, factor_in
+from .sweep import IN_PLACE, Tracker
 
-PAUSE = -1  # in a queue: what follows must see the work before it
-PLACE, END, BUDGET, STEP, CENTRES, RING = range(6)  # the entries of `Agenda.state`
+Numbers = NDArray[np.uint32]  # unsigned, which spares each access the test for a negative index
 
-# A splash starts from at least this share of the restless variables, and this share of all.
-_SHARE_OF_RESTLESS, _SHARE_OF_ALL = 16, 1024
-_STEPS_AN_ITERATION = 256  # at most; each looks at every variable
-_RANK_SHIFT = 22  # of a float32, leaving its exponent and one more bit
+PAUSE = 2**32 - 1  # no seat; in a queue, what follows must see the work before it
+PLACES, MESSAGES, NUMBERS, STEP = range(4)  # the rows of `Agenda.homes`
+PLACE, END, BUDGET = range(3)  # the entries of `Agenda.state`
 
-
-class Tracker(NamedTuple):
-    """Where a sweep adds its changes. With no `receivers`, it adds none."""
-
-    pending: NDArray[np.float32]  # [variables]
-    receivers: Ints  # the variable at each of the wiring's `places`
-    noise: float  # changes up to this are rounding, and must not add up
+_STEPS_AN_ITERATION = 512  # at most; each looks through the whole shard
 
 
+@with_methods
 class Agenda(NamedTuple):
     blocks: NDArray[Any]
-    seats: Ints  # [factors]
-    starts: Longs  # variable v is in the factors around[starts[v]:starts[v + 1]]
-    around: Ints
-    receivers: Ints
-    stage: NDArray[Any]  # [1]: the block that the chosen factors are copied to
-    masks: NDArray[np.uint64]  # [blocks]: the lanes chosen
-    queue: Ints
-    splash: Ints  # the centres, and then the ring around them
-    marks: NDArray[np.bool_]
-    ranks: Ints
+    seats: Numbers  # [factors]
+    starts: Numbers  # variable v is in the factors around[starts[v]:starts[v + 1]]
+    around: Numbers
+    receivers: Numbers  # the variable at each of the wiring's `places`
+    stage: NDArray[Any]  # [1]: the block that queued factors are copied to
+    homes: Longs  # [4, WIDE]: where they came from
+    masks: NDArray[np.uint64]  # [blocks]: the lanes that are marked
+    queue: Numbers
     state: Longs
+
+    def mark_around(self, v: int, but: int) -> None:
+        for i in range(self.starts[v], self.starts[v + 1]):
+            seat = self.around[np.uint64(i)]
+            self.masks[seat // WIDE] |= np.uint64(seat != but) << np.uint64(seat % WIDE)
+
+    def queue_marked(self) -> None:
+        """So the queue has each factor once, and those of one shape together."""
+        count = 0
+        for b in range(len(self.masks)):
+            mask = self.masks[b]
+            while mask:
+                self.queue[np.uint64(count)] = b * WIDE + lowest_bit(mask)
+                count, mask = count + 1, mask & (mask - np.uint64(1))
+            self.masks[b] = 0
+        self.state[PLACE], self.state[END] = 0, count
+        self.state[BUDGET] -= max(count, len(self.seats) // _STEPS_AN_ITERATION, 1)
 
 
 def agenda(factors: Factors, blocks: NDArray[Any], wiring: Wiring) -> Agenda:
     count, slots = len(factors.states), len(factors.variables)
     result = Agenda(
         blocks,
-        np.empty(len(factors.form), np.int32),
-        starts_of(np.bincount(factors.variables + 1, minlength=count + 1)[:-1]),
-        np.empty(slots, np.int32),
-        np.empty(len(wiring.places), np.int32),
+        np.empty(len(factors.form), np.uint32),
+        starts_of(np.bincount(factors.variables + 1, minlength=count + 1)[:-1]).astype(np.uint32),
+        np.empty(slots, np.uint32),
+        np.empty(len(wiring.places), np.uint32),
         np.zeros(1, BLOCK),
+        np.empty((4, WIDE), np.int64),
         np.zeros(len(blocks), np.uint64),
-        np.empty(len(factors.form), np.int32),
-        np.empty(count, np.int32),
-        np.zeros(count, bool),
-        np.zeros(1 << 31 - _RANK_SHIFT, np.int32),
-        np.zeros(6, np.int64),
+        np.empty(len(factors.form), np.uint32),
+        np.zeros(3, np.int64),
     )
     _index(factors, wiring, result)
     return result
@@ -83,88 +90,79 @@ def _index(factors: Factors, wiring: Wiring, agenda: Agenda) -> None:
             agenda.starts[v + 1] += 1
 
 
-@compiled
-def refill(agenda: Agenda, pending: NDArray[np.float32], tol: float, ordered: bool) -> bool:
-    """Queue the next step, unless all is at rest or the budget is spent.
+@with_methods
+class Restless(NamedTuple):
+    """Updates, in place, the factors of every variable that has had more change than `tol`."""
 
-    A step takes every restless variable; or, if `ordered`, it is a third of a splash: the ring
-    sends inwards, the centres send, and the ring sends outwards.
-    """
-    state = agenda.state
-    if not state[STEP]:
-        if state[BUDGET] <= 0:
+    tracker: Tracker
+    tol: float
+    damping: float
+    mode: int = IN_PLACE
+
+    def refill(self, agenda: Agenda, wiring: Wiring) -> bool:
+        if agenda.state[BUDGET] <= 0:
             return False
-        _choose_centres(agenda, pending, _threshold(agenda, pending, tol) if ordered else tol)
-        if not state[CENTRES]:
-            return False
-        if ordered:
-            _surround(agenda)
-    in_ring = ordered and state[STEP] != 1
-    start, stop = (state[CENTRES], state[RING]) if in_ring else (0, state[CENTRES])
-    for v in agenda.splash[start:stop]:
+        mark_restless(agenda, self.tracker.pending, self.tol)
+        agenda.queue_marked()
+        return bool(agenda.state[END])
+
+    def unstage(self, agenda: Agenda, wiring: Wiring, scratch: Scratch) -> None:
+        copy_out(agenda, wiring, wiring.messages)
+
+
+@inlined
+def mark_restless(agenda: Agenda, pending: NDArray[np.float32], tol: float) -> None:
+    for v in range(len(pending)):
         if pending[v] > tol:
             pending[v] = 0
-            for seat in agenda.around[agenda.starts[v] : agenda.starts[v + 1]]:
-                agenda.masks[seat // WIDE] |= np.uint64(1) << np.uint64(seat % WIDE)
-    state[PLACE], state[END] = 0, _empty_masks(agenda)
-    state[BUDGET] -= max(state[END], len(agenda.seats) // _STEPS_AN_ITERATION, 1)
-    state[STEP] = (state[STEP] + 1) % 3 * ordered
-    return True
+            agenda.mark_around(v, PAUSE)
 
 
 @inlined
-def _threshold(agenda: Agenda, pending: NDArray[np.float32], tol: float) -> float:
-    """What the largest few changes are above, found from a histogram of their leading bits."""
-    bits, restless, rank = pending.view(np.int32), 0, 0
-    for v in range(len(pending)):
-        if pending[v] > tol:
-            agenda.ranks[bits[v] >> _RANK_SHIFT] += 1
-            restless, rank = restless + 1, max(rank, int(bits[v] >> _RANK_SHIFT))
-    wanted, lowest = max(restless // _SHARE_OF_RESTLESS, len(pending) // _SHARE_OF_ALL, 1), rank
-    while restless:
-        lowest = rank if wanted > 0 else lowest
-        wanted, restless = wanted - agenda.ranks[rank], restless - agenda.ranks[rank]
-        agenda.ranks[rank] = 0
-        rank -= 1
-    return max(float(np.int32(max((lowest << _RANK_SHIFT) - 1, 0)).view(np.float32)), tol)
+def copy_in(agenda: Agenda, wiring: Wiring, head: Any, seats: Numbers, tracked: bool) -> int:
+    """Make the stage a block of the first few `seats`, of the shape of `head`. Returns how many."""
+    stage, homes, lanes = agenda.stage[0], agenda.homes, 0
+    for seat in seats[: head["room"]]:
+        if seat == PAUSE or agenda.blocks[seat // WIDE]["shape"] != head["shape"]:
+            break
+        home, lane = agenda.blocks[seat // WIDE], seat % WIDE
+        homes[PLACES, lanes], homes[MESSAGES, lanes] = (
+            home["places"] + lane,
+            home["messages"] + lane,
+        )
+        homes[NUMBERS, lanes], homes[STEP, lanes] = home["numbers"] + lane, home["lanes"]
+        lanes += 1
+    stage["lanes"], stage["arity"], stage["form"] = lanes, head["arity"], head["form"]
+    stage["shape"], stage["count"], stage["entries"] = head["shape"], head["count"], head["entries"]
+    stage["places"], stage["messages"], numbers = wiring.spare
+    stage["numbers"], stage["stride"] = (numbers, lanes) if head["stride"] else (head["numbers"], 0)
+    _gather(agenda, PLACES, wiring.places, wiring.spare[PLACES], head["arity"])
+    _gather(agenda, PLACES, agenda.receivers, wiring.spare[PLACES], head["arity"] * tracked)
+    _gather(agenda, MESSAGES, wiring.messages, wiring.spare[MESSAGES], head["entries"])
+    _gather(agenda, NUMBERS, wiring.numbers, numbers, head["count"] * (head["stride"] > 0))
+    return lanes
 
 
 @inlined
-def _choose_centres(agenda: Agenda, pending: NDArray[np.float32], threshold: float) -> None:
-    count = 0
-    for v in range(len(pending)):
-        if pending[v] > threshold:
-            agenda.splash[count] = v
-            count += 1
-    agenda.state[CENTRES] = count
+def home_of(agenda: Agenda, array: int, lane: int, index: int) -> Any:
+    """Where one entry of a lane of the stage lies in its own block."""
+    return np.uint64(agenda.homes[array, lane] + index * agenda.homes[STEP, lane])
 
 
 @inlined
-def _surround(agenda: Agenda) -> None:
-    count = agenda.state[CENTRES]
-    for v in agenda.splash[:count]:
-        agenda.marks[v] = True
-    for v in agenda.splash[: agenda.state[CENTRES]]:
-        for seat in agenda.around[agenda.starts[v] : agenda.starts[v + 1]]:
-            block = agenda.blocks[seat // WIDE]
-            for i in range(block["arity"]):
-                u = agenda.receivers[block["places"] + i * block["lanes"] + seat % WIDE]
-                if not agenda.marks[u]:
-                    agenda.marks[u], agenda.splash[count] = True, u
-                    count += 1
-    for v in agenda.splash[:count]:
-        agenda.marks[v] = False
-    agenda.state[RING] = count
+def _gather(agenda: Agenda, array: int, values: Any, start: int, count: int) -> None:
+    lanes = agenda.stage[0]["lanes"]
+    for i in range(count):
+        for lane in range(lanes):
+            values[np.uint64(start + i * lanes + lane)] = values[home_of(agenda, array, lane, i)]
 
 
 @inlined
-def _empty_masks(agenda: Agenda) -> int:
-    """Into the queue, which so has each factor once, and those of one shape together."""
-    count = 0
-    for b in range(len(agenda.masks)):
-        mask = agenda.masks[b]
-        while mask:
-            agenda.queue[count] = b * WIDE + lowest_bit(mask)
-            count, mask = count + 1, mask & (mask - np.uint64(1))
-        agenda.masks[b] = 0
-    return count
+def copy_out(agenda: Agenda, wiring: Wiring, out: NDArray[np.float32]) -> None:
+    """The stage's messages, to their factors' places in an array like `Wiring.messages`."""
+    lanes, start = agenda.stage[0]["lanes"], wiring.spare[MESSAGES]
+    for i in range(agenda.stage[0]["entries"]):
+        for lane in range(lanes):
+            out[home_of(agenda, MESSAGES, lane, i)] = wiring.messages[
+                np.uint64(start + i * lanes + lane)
+            ]

@@ -6,19 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...graphs.columns import starts_of
-from ...graphs.factors import DISTANCE, TABLE, TRELLIS, Factors, Ints, Longs
+from ...graphs.factors import DISTANCE, TABLE, TRELLIS, Factors, Longs
 from ...graphs.grid import Coupling
 from ...graphs.lanes import WIDE
 from ...graphs.pairwise import TruncatedLinear, TruncatedQuadratic
 from ..choice import choose_recurrence, min_sum
 from ..recurrences import work_size
 from ..semirings import LogDomain
-from .agenda import BUDGET, END, PLACE, Agenda, Tracker, agenda
+from .agenda import BUDGET, END, PLACE, Agenda, Numbers, agenda
 from .block import CHANGE, MAGNITUDE, scratch
+from .drain import DONE, Order, drain
 from .layout import BankKey, Blocks, wire
 from .loading import Ledger, load_numbers, read_messages, reload_numbers
-from .staging import DONE, drain
-from .sweep import sweep
+from .sweep import Tracker, sweep
 from .terms import CostRing, Distances, ScaledTables, Tables, Term, Trellises
 
 # The greatest and least span in each bank. All shards must choose their arithmetic from the same.
@@ -34,7 +34,7 @@ def widest(spans: list[Spans]) -> Spans:
 
 
 class Banks:
-    """`load` the numbers and `choose` the arithmetic; then `sweep` or `drain`."""
+    """`load` the numbers and `choose` the arithmetic; then update them."""
 
     def __init__(self, factors: Factors) -> None:
         self.factors = factors._replace(costs=np.empty(0), derived=np.empty(0))
@@ -43,7 +43,7 @@ class Banks:
         arity, states = self.blocks["arity"].max(initial=0), self.wiring.shapes.max(initial=0)
         nodes, labels = int(factors.forms["nodes"].max()), int(factors.states.max())
         work = max(2 * arity + 2 + states, 2 * nodes, work_size(labels) // WIDE)
-        self._scratch = scratch(int(arity), int(states), int(work))
+        self.scratch = scratch(int(arity), int(states), int(work))
 
     @cached_property
     def agenda(self) -> Agenda:
@@ -84,29 +84,34 @@ class Banks:
         return np.where(factors.hard, np.inf, caps * np.abs(self.ledger.spans))
 
     def sweep(self, tracker: Tracker, backwards: bool, damping: float, mode: int) -> float:
-        arguments = self.wiring, self._scratch, tracker, backwards, float(damping), mode
+        arguments = self.wiring, self.scratch, tracker, backwards, float(damping), mode
         pairs = list(zip(self._terms, self._banks, strict=True))[:: -1 if backwards else 1]
         return sum(sweep(self.ring, term, bank.blocks, *arguments) for term, bank in pairs)
 
-    def drain(
-        self, queue: Ints | None, budget: int, tracker: Tracker, how: tuple[float, float, bool]
-    ) -> int:
-        """Update a queue of seats, or else the agenda's choice. Returns how many messages.
+    def follow(self, queue: Numbers, order: Order) -> int:
+        """Update a queue of seats. Returns how many messages that was."""
+        self.agenda.state[[PLACE, END, BUDGET]] = 0, len(queue), 0
+        return self._drain(queue, order)
 
-        `how` is the damping, the tolerance, and whether the largest changes go first.
-        """
-        state, bank, total = self.agenda.state, 0 if self._banks else DONE, 0
-        state[PLACE], state[END], state[BUDGET] = 0, 0 if queue is None else len(queue), budget
-        arrays = self.agenda.queue if queue is None else queue, self.agenda, self.wiring
+    def pursue(self, order: Order, budget: int) -> int:
+        """Update about that many factors, or as many as `order` still chooses."""
+        self.agenda.state[BUDGET] = budget
+        return self._drain(self.agenda.queue, order)
+
+    def _drain(self, queue: Numbers, order: Order) -> int:
+        bank, total, arrays = (
+            0 if self._banks else DONE,
+            0,
+            (self.agenda, self.wiring, self.scratch),
+        )
         while bank != DONE:
-            term = self._terms[bank]
-            bank, sent = drain(self.ring, term, bank, *arrays, self._scratch, tracker, *how)
-            total += sent
+            bank, computed = drain(self.ring, self._terms[bank], bank, queue, order, *arrays)
+            total += computed
         return total
 
     def extremes(self) -> tuple[float, float]:
         """The largest change and the largest message since this was last called."""
-        rows = self._scratch.rows.reshape(-1, WIDE)[CHANGE : MAGNITUDE + 1]
+        rows = self.scratch.rows.reshape(-1, WIDE)[CHANGE : MAGNITUDE + 1]
         change, magnitude = rows.max(axis=1).tolist()
         rows.fill(0)
         return change, magnitude

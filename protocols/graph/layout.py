@@ -42,6 +42,7 @@ BLOCK = np.dtype(
             "stride",  # between those; 0 if all the lanes share them
             "entries",  # in each factor's messages
             "bank",
+            "room",  # for how many factors of its shape the spare block has
         )
     ]
 )
@@ -107,6 +108,7 @@ def wire(factors: Factors) -> tuple[Wiring, NDArray[Any], list[Blocks]]:
     blocks["arity"], blocks["form"] = arities[group], kinds.form[group]
     blocks["shape"], blocks["count"] = starts_of(arities + 1)[group], lengths[group]
     blocks["stride"], blocks["entries"] = lanes * ~shared[group], entries[group]
+    blocks["room"] = (most := np.minimum(counts, WIDE))[group]
     keys, firsts, blocks["bank"] = np.unique(banks[group], return_index=True, return_inverse=True)
     places, messages = starts_of(lanes * arities[group]), starts_of(lanes * entries[group])
     numbers = starts_of(lengths[group] * np.where(shared[group], turn == 0, lanes))
@@ -114,7 +116,8 @@ def wire(factors: Factors) -> tuple[Wiring, NDArray[Any], list[Blocks]]:
     blocks["numbers"] = numbers[np.arange(len(group)) - turn * shared[group]]
 
     used = int(places[-1]), int(messages[-1]), int(numbers[-1])
-    room = [starts[-1] + np.diff(starts).max(initial=0) for starts in (places, messages, numbers)]
+    needs = arities, entries, lengths * ~shared
+    room = [end + (most * each).max(initial=0) for end, each in zip(used, needs, strict=True)]
     entry_firsts = entry_starts(factors.states)
     wiring = Wiring(
         members,

@@ -65,7 +65,12 @@ def load_numbers(
 
 @kernel
 def reload_numbers(
-    new: Factors, seats: Ints, blocks: NDArray[Any], wiring: Wiring, scale: bool, ledger: Ledger
+    new: Factors,
+    seats: NDArray[np.uint32],
+    blocks: NDArray[Any],
+    wiring: Wiring,
+    scale: bool,
+    ledger: Ledger,
 ) -> None:
     """Put the numbers of some factors in the seats of others."""
     for i, seat in enumerate(seats):

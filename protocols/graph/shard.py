@@ -13,16 +13,18 @@ from ...graphs.arrays import writable
 from ...graphs.errors import OptionError
 from ...graphs.factors import Factors, Floats, Ints, Longs
 from ..shard import Batch, Link, Piece, Route, exchange
-from .agenda import PAUSE, Tracker
+from .agenda import PAUSE, Numbers, Restless
 from .banks import Banks, Spans
 from .borders import Sums, add_heard, border, hear, tell
 from .layout import entry_starts
 from .loading import LARGEST_EXACT, add_messages, set_unary, to_costs
-from .sweep import APART, BETHE, IN_PLACE
+from .priorities import Largest, Proposals, proposals, renew
+from .sweep import APART, BETHE, IN_PLACE, Tracker
 from .trees import covering_trees, depths
 
 # A chosen factor costs several times what it does in a sweep, and a variable has several factors.
 _CROWDED = 1 / 8
+_PROPOSALS = 4  # for each factor, in what counts as an iteration of splashes
 _NOISE = 2.0**-22  # float32 rounding
 _GRAIN = 2.0**-30  # of the unit: costs are rounded to this where they are summed
 
@@ -53,8 +55,9 @@ class GraphShard:
         factors = writable(factors)
         if territory is not None:
             self._lay_out(factors, territory)
-        self._trees: list[Ints] | None = None
+        self._trees: list[Numbers] | None = None
         self._floor = math.inf
+        self._proposals: Proposals | None = None  # while they are in step with the messages
         return self.banks.load(factors, maximise)
 
     def reload(self, ids: Longs, factors: Factors) -> Spans:
@@ -73,6 +76,7 @@ class GraphShard:
             for each in self._borders.values():
                 each.told[:] = each.heard[:] = 0
             self._sweeps, self._floor, self._fresh, self._large = 0, math.inf, True, False
+            self._proposals = None
         if not (warm and moved):
             self._sum_totals(with_messages=warm)
         return len(states) if self._floor == math.inf else int(np.isinf(sums.pending).sum())
@@ -100,10 +104,16 @@ class GraphShard:
             self._floor = 0.0
             self._sweep(tracker, damping, IN_PLACE)
         else:
-            self._drain(None, 1 + self.factor_count // 4, tracker, (damping, tol, False))
+            order = Restless(tracker, float(tol), float(damping))
+            self._account(self.banks.pursue(order, 1 + self.factor_count // 4))
 
     def splash(self, iterations: int, tol: float, damping: float) -> None:
-        self._drain(None, iterations * self.factor_count, self._tracker(tol), (damping, tol, True))
+        banks, known = self.banks, self._proposals
+        known = known or proposals(banks.agenda, banks.wiring, self._sums.firsts)
+        renew(banks.agenda, known, self._sums.pending)
+        order = Largest(known, self._untracked, float(tol), float(damping))
+        self._account(banks.pursue(order, _PROPOSALS * iterations * self.factor_count))
+        self._proposals, self._floor = known, float(known.changes.max())
 
     def route(self, factors: ArrayLike, stages: ArrayLike = 0) -> Route:
         ids, stages = np.asarray(factors), np.asarray(stages)
@@ -152,7 +162,7 @@ class GraphShard:
         self._unary, outside = np.zeros((2, firsts[-1]))
         pending = np.zeros(len(factors.states), np.float32)
         self._sums = Sums(firsts, self.banks.wiring.totals, outside, pending)
-        self._untracked = Tracker(pending, np.empty(0, np.int32), 0.0)
+        self._untracked = Tracker(pending, np.empty(0, np.uint32), 0.0)
         self._borders = {n: border(shared, firsts) for n, shared in territory.borders.items()}
         self.neighbours: Sequence[int] = list(self._borders)
         self._lines = territory.lines
@@ -170,16 +180,9 @@ class GraphShard:
         self._sweeps += 1
         return self._account(self.size, resum=mode == APART)
 
-    def _drain(
-        self, queue: Ints | None, budget: int, tracker: Tracker, how: tuple[float, float, bool]
-    ) -> float:
-        damping, tol, ordered = how
-        sent = self.banks.drain(queue, budget, tracker, (float(damping), float(tol), ordered))
-        return self._account(sent, resum=False)
-
-    def _account(self, sent: int, resum: bool) -> float:
+    def _account(self, sent: int, resum: bool = False) -> float:
         """Close a piece of work, and return its residual."""
-        self.computed, self._fresh = self.computed + sent, False
+        self.computed, self._fresh, self._proposals = self.computed + sent, False, None
         change, magnitude = self.banks.extremes()
         was_large = self._large
         self._large = magnitude > LARGEST_EXACT or (was_large and sent < self.size)
@@ -187,20 +190,20 @@ class GraphShard:
             self._sum_totals()
         return change
 
-    def _follow(self, banks: Banks, queue: Ints, damping: float) -> float:
+    def _follow(self, banks: Banks, queue: Numbers, damping: float) -> float:
         if banks is not self.banks:
             raise OptionError("a route cannot be used once its shard has another model")
         self._floor = math.inf
-        return self._drain(queue, 0, self._untracked, (damping, 0.0, False))
+        return self._account(banks.follow(queue, Restless(self._untracked, 0.0, float(damping))))
 
-    def _there_and_back(self, tree: Longs, depth: Ints) -> Ints:
+    def _there_and_back(self, tree: Longs, depth: Ints) -> Numbers:
         deepest = depth.max(initial=0)
         return self._queue(np.tile(tree, 2), np.concatenate([deepest - depth, deepest + 1 + depth]))
 
-    def _queue(self, ids: Longs, stages: NDArray[Any]) -> Ints:
+    def _queue(self, ids: Longs, stages: NDArray[Any]) -> Numbers:
         keys = np.sort((stages.astype(np.int64) << 32) + self.banks.agenda.seats[ids], axis=None)
         keys = keys[np.diff(keys, prepend=-1) > 0]  # twice in one block, it would be counted twice
-        return np.insert(keys.astype(np.int32), np.flatnonzero(np.diff(keys >> 32)) + 1, PAUSE)
+        return np.insert(keys.astype(np.uint32), np.flatnonzero(np.diff(keys >> 32)) + 1, PAUSE)
 
     def _sum_totals(self, with_messages: bool = True) -> None:
         self._sums.outside[:] = self._unary

@@ -1,13 +1,13 @@
 """One pass through some blocks."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ...graphs.compiling import inlined, kernel
 from ...graphs.lanes import WIDE
 from ..elementary import FLUSH_TO_ZERO, swap_subnormal_mode
-from .agenda import Tracker
 from .block import Block, Scratch, bethe_terms, fetch, gather, settle
 from .layout import Wiring
 from .terms import CostRing, Term
@@ -16,6 +16,14 @@ from .terms import CostRing, Term
 IN_PLACE, APART, BETHE = range(3)
 
 _CACHED_ENTRIES = 1 << 17  # fewer messages than this stay in cache, and need no prefetching
+
+
+class Tracker(NamedTuple):
+    """Where a sweep adds its changes. With no `receivers`, it adds none."""
+
+    pending: NDArray[np.float32]  # [variables]: since its factors were last updated
+    receivers: NDArray[np.uint32]  # the variable at each of the wiring's `places`
+    noise: float  # changes up to this are rounding, and must not add up
 
 
 @kernel

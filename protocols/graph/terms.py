@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ...graphs.compiling import inlined, with_methods
 from ...graphs.factors import LABEL, LAYER, SOURCE, TARGET
-from ...graphs.lanes import Lanes, Vectors, any_lane, maximum, minimum, where, wide_vectors
+from ...graphs.lanes import Lanes, Vectors, bits_of, maximum, minimum, where, wide_vectors
 from ..semirings import INFINITY, LARGEST_COST, SCALED, LogDomain, MinSum, Semiring
 from .block import Block
 
@@ -54,7 +54,7 @@ class ScaledTables(NamedTuple):
             tiny = where(sent[state] < self.smallest, block.everywhere(1.0), 0.0)
             doubtful = maximum(where(cavities[state] < INFINITY, tiny, 0.0), doubtful)
             sent[state] = spare[state] = SCALED.to_cost(sent[state])
-        if any_lane(block.in_use(doubtful) > 0.0):
+        if bits_of(block.in_use(doubtful) > 0.0):
             _contract(ring, block, cavities, True)
             for state in range(states):
                 sent[state] = where(doubtful > 0.0, sent[state], spare[state])

@@ -64,6 +64,8 @@ def felling(
     method = "subtrees" if labels is None else "nodes" if options.partition == "nodes" else "given"
     if labels is None:
         count = seats or shards_wanted(options, cores, weights.sum() / _CELLS_PER_SHARD)
+        if options.workers and not insisting:  # each takes a second to start
+            count = min(count, max(2, int(weights.sum() / _CELLS_PER_SHARD)))
         labels = subtrees.in_subtrees(job.tree, weights, count)
     else:
         labels = labels[cliques["variable"]]

@@ -74,9 +74,10 @@ def test_workers_find_the_fixed_point_of_a_factor_graph(workers, threads):
 def test_more_workers_than_rows():
     grid = random_case((7, 22, 3)).grid
     assert bm.plan(grid, workers=50, method="bp").workers == 2
-    for method in "auto", "bp":
-        spread = bm.most_probable(grid, workers=50, method=method)
-        assert_identical(spread, bm.most_probable(grid, method=method))
+    spread = bm.most_probable(grid, workers=50, method="bp")
+    assert_identical(spread, bm.most_probable(grid, method="bp"))
+    exact = bm.most_probable(grid, workers=50)
+    assert (exact.energy, exact.partition.shards) == (bm.most_probable(grid).energy, 2)
 
 
 def test_more_workers_than_memory_is_refused():
