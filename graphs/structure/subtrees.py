@@ -11,8 +11,8 @@ import numpy as np
 
 from ..columns import runs, starts_of
 from ..compiling import kernel
-from ..factors import Flags, Floats, Ints, Longs
-from .tree import ELSEWHERE, LEFT_OVER, ROOT, UNUSED, Tree
+from ..factors import Floats, Ints, Longs
+from .tree import ELSEWHERE, ROOT, UNUSED, Tree
 
 HOME = -1  # the piece of the cliques that stay with the driver
 
@@ -33,17 +33,17 @@ class Piece(NamedTuple):
     stages: list[Stage]
 
 
-def hanging(tree: Tree) -> Flags:
-    """The cliques whose messages end in the variables that remain, rather than in a root."""
-    _find_hanging(tree, result := np.empty(len(tree.cliques), bool))
-    return result
+def tops_of(tree: Tree) -> Ints:
+    """For each clique, the last one that its message reaches."""
+    _find_tops(tree, tops := np.empty(len(tree.cliques), np.int32))
+    return tops
 
 
 @kernel
-def _find_hanging(tree: Tree, result: Flags) -> None:
-    for c in range(len(result) - 1, -1, -1):
+def _find_tops(tree: Tree, tops: Ints) -> None:
+    for c in range(len(tops) - 1, -1, -1):
         parent = tree.cliques[c]["parent"]
-        result[c] = result[parent] if parent >= 0 else parent == LEFT_OVER
+        tops[c] = tops[parent] if parent >= 0 else c
 
 
 def in_subtrees(tree: Tree, weights: Floats, count: int) -> Ints:

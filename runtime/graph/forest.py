@@ -53,7 +53,7 @@ def felling(
     asked = seats is None and bool(insisting or options.workers or options.partition is not None)
     if job.question.samples or not (asked or job.cells > 2 * _CELLS_PER_SHARD):
         return None
-    free = np.flatnonzero(~subtrees.hanging(job.tree))
+    free = np.flatnonzero(cliques["parent"][subtrees.tops_of(job.tree)] == ROOT)
     weights = np.zeros(len(cliques))
     weights[free] = (
         cliques["entries"] * job.problem.sizes[cliques["variable"]] + _CELLS_OF_A_CLIQUE

@@ -8,10 +8,13 @@ from ...graphs.columns import runs, starts_of
 from ...graphs.factors import Flags, Floats, Ints, Longs
 from ...graphs.structure.tree import LEFT_OVER
 from ...protocols.exact.junction import JunctionTree
+from ...protocols.exact.revision import Memo, Revision
 from ..options import Options
 from .beliefs import Beliefs
 from .forest import Forest
 from .job import Job
+
+Exact = JunctionTree | Forest | Revision
 
 
 def factors_to_read(job: Job) -> Longs:
@@ -28,13 +31,15 @@ def factors_to_read(job: Job) -> Longs:
 class Solution:
     """Answers a job's question as an `Enumeration` does, but with the memories of trellises too.
 
-    `beliefs` is None if the job has no wide component, or none that the question is about.
+    `beliefs` is None if the job has no wide component, or none that the question is about. What a
+    later `Revision` would need is written to `memo`, if there is one.
     """
 
     def __init__(
-        self, job: Job, tree: JunctionTree | Forest, beliefs: Beliefs | None, options: Options
+        self, job: Job, tree: Exact, beliefs: Beliefs | None, options: Options, memo: Memo | None
     ) -> None:
         self._job, self._tree, self._beliefs, self._options = job, tree, beliefs, options
+        self._memo = None if isinstance(tree, Revision) else memo  # which keeps its own
 
     @property
     def log_z(self) -> float | None:
@@ -47,6 +52,7 @@ class Solution:
 
     def factor_marginals(self, chosen: Longs) -> Floats:
         job, marginals = self._job, self._marginals
+        assert not isinstance(self._tree, Revision)
         scopes = job.problem.factors.take(chosen)
         cells = scopes.cells().astype(np.int64)
         single, passed = scopes.arities == 1, job.tree.homes[chosen] == LEFT_OVER
@@ -65,7 +71,10 @@ class Solution:
     def best(self) -> Ints:
         core = self._job.division.core
         states = self._beliefs.states[: len(core)] if self._beliefs else core
-        return self._tree.best(core, states)
+        best = self._tree.best(core, states)
+        if self._memo:
+            self._memo.states = best.copy()
+        return best
 
     def samples(self, count: int, generator: np.random.Generator) -> Ints:
         assert isinstance(self._tree, JunctionTree)
@@ -80,6 +89,9 @@ class Solution:
         variables = None if needed is None else np.flatnonzero(needed)
         self._tree.distribute(variables, replies, self._options.propagation == "hugin")
         marginals = self._tree.marginals()
+        if self._memo:
+            self._memo.marginals = marginals.copy()
+            self._memo.replies = marginals[:0] if replies is None else replies
         if beliefs:
             marginals[job.remainder.states] = beliefs.marginals
         return marginals

@@ -13,6 +13,7 @@ from ...graphs.errors import ImpossibleEvidence, TooLarge
 from ...graphs.factors import MAX_TABLE_ENTRIES, Factors, Floats, Ints, energy_of
 from ...protocols.exact.enumeration import BYTES_PER_ASSIGNMENT, Enumeration
 from ...protocols.exact.junction import JunctionTree
+from ...protocols.exact.revision import Memo, Revision
 from ...protocols.problem import Contradiction
 from ..driver import Driver, Run
 from ..options import Options
@@ -26,8 +27,10 @@ from .passing import Passing
 from .planner import Planner, blamed
 from .question import Question
 from .seats import open_seats
-from .solution import Solution, factors_to_read
+from .solution import Exact, Solution, factors_to_read
 from .spreading import Shape, require_usable
+
+_WORTH_REVISING = 1 << 12  # cliques
 
 
 class Findings(NamedTuple):
@@ -64,7 +67,8 @@ class GraphSolver:
     ) -> None:
         self.factors, self._subject, self._name, self._driver = factors, subject, name, driver
         self._planner, self._passing = Planner(factors, reused), Passing(driver, shape)
-        self._shape, self._arena = shape, np.empty(0)
+        self._shape, self._reused, self._arena = shape, reused, np.empty(0)
+        self._memo: tuple[Job, Memo] | None = None
 
     def renew(self, factors: Factors, name: Callable[[int], str]) -> bool:
         """Take factors that differ only in their costs, and keep the plan. False for any others."""
@@ -121,15 +125,34 @@ class GraphSolver:
             self._passing.open(job, site, options)
         elif cuts:
             open_seats(self._driver, site, cuts.partition.shards, cuts.workers)
-        tree = Forest(job, cuts, self._driver, run) if cuts else self._collected(job, run)
-        beliefs, course = None, Course()
-        if passing:
-            problem = job.remainder.problem(job.problem, tree.left_over())
+        tree, memo = self._exact_part(job, cuts, run)
+        beliefs, course, sent = None, Course(), tree.left_over() if passing else None
+        if sent:
+            problem = job.remainder.problem(job.problem, sent)
             beliefs, course = self._passing.run(job, problem, factors_to_read(job), run)
-        found = self._read(Solution(job, tree, beliefs, options), question, unary, run)
+        found = self._read(Solution(job, tree, beliefs, options, memo), question, unary, run)
+        if memo:
+            memo.problem, memo.energy, memo.left_over = job.problem, tree.energy, sent
+            self._memo = job, memo
         if isinstance(tree, Forest) and not passing:
             course = tree.course
         return Findings(job.components("bp" if passing else "skipped"), course, **found)
+
+    def _exact_part(self, job: Job, cuts: Felling | None, run: Run) -> tuple[Exact, Memo | None]:
+        """With a memo for the next solve, if the model is large and that may be worth having."""
+        known, self._memo, question = self._memo, None, job.question
+        plain = question.variables is None and not (len(question.factors) or question.samples)
+        large = len(job.tree.cliques) > _WORTH_REVISING and not (cuts and cuts.asked)
+        keeping = self._reused and plain and large
+        usable = known and known[0] is job and keeping and run.options.warm_start
+        if (
+            known
+            and usable
+            and (tree := Revision.of(known[1], job.problem, job.tree, question.maximise))
+        ):
+            return tree, known[1]
+        whole = Forest(job, cuts, self._driver, run) if cuts else self._collected(job, run)
+        return whole, Memo(job.problem, whole.energy) if keeping else None
 
     def _collected(self, job: Job, run: Run) -> JunctionTree:
         def progress(done: int, entries: int) -> None:
