@@ -26,9 +26,9 @@ def iterate(shard: Shard, link: Link, iterations: int, damping: float, measure: 
 
 
 class Settling(Schedule):
-    """`Loopy` after a small change to a converged model: what is at rest is left alone."""
+    """`Loopy`, but what is at rest is left alone until a change reaches it."""
 
-    name = "loopy"
+    name = "settling"
 
     def run(self, shard: Shard, link: Link, round: Round) -> float:
         if not round.done:
@@ -84,6 +84,6 @@ class SpanningTree(Schedule):
         return residual
 
 
-SCHEDULES = {each.name: each for each in (Loopy(), Flooding(), Async(), Residual(), SpanningTree())}
+SCHEDULES = {each.name: each for each in (Loopy(), Settling(), Flooding(), Async(), Residual(), SpanningTree())}
 # Runs on the cliques of a junction tree, in exact/shard.py, and needs no convergence checks.
 COLLECT_DISTRIBUTE = "collect-distribute"

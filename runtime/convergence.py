@@ -35,9 +35,10 @@ def diagnose(trace: Sequence[Check]) -> str | None:
 
 
 def remedy(tactic: Tactic, options: Options, by_factor: bool) -> Tactic | None:
-    """Damping, then the residual schedule, then more damping; but nothing that the user chose."""
-    more = [each for each in DAMPINGS if options.damping is None and each > tactic.damping]
-    switch = by_factor and options.schedule is None and tactic.schedule.name != "residual"
-    if more and not (switch and tactic.damping):
-        return tactic._replace(damping=more[0])
-    return tactic._replace(schedule=SCHEDULES["residual"]) if switch else None
+    """Damping, then the residual schedule or else more damping; but nothing that the user chose."""
+    free = options.damping is None
+    if free and tactic.damping < DAMPINGS[0]:
+        return tactic._replace(damping=DAMPINGS[0])
+    if by_factor and options.schedule is None:
+        return tactic._replace(schedule=SCHEDULES["residual"])
+    return tactic._replace(damping=DAMPINGS[1]) if free else None

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from ..graphs.partitions import Partition
-from ..protocols.schedules import Settling
+from ..protocols.schedules import SCHEDULES
 from ..protocols.shard import Part, Round, Schedule
 from .convergence import Tactic, diagnose, remedy
 from .driver import Driver, Run
@@ -20,6 +20,8 @@ _SHORTEST_ROUND = 4
 _ENTRIES_PER_ROUND = 1 << 30
 # A larger model is read before the end only once its residual has failed to halve in a round.
 _CHEAP_TO_READ = 1 << 20
+_WORTH_SETTLING = 1 << 22
+_BRISK = 10  # a fall in the residual from one round to the next
 
 
 class State(Protocol):
@@ -57,7 +59,7 @@ def iterate(
     schedule = options.chosen_schedule()
     tactic = Tactic(schedule, schedule.damping if options.damping is None else options.damping)
     if work.local and options.tol and options.schedule in (None, "loopy"):
-        tactic = tactic._replace(schedule=Settling())
+        tactic = tactic._replace(schedule=SCHEDULES["settling"])
     last = Check(0, math.inf, 0.0, "", 0.0, (Usage(),) * driver.shards)
     trace: list[Check] = []
     best: _Seen[Found] | None = None
@@ -86,6 +88,8 @@ def iterate(
             best = _look(trace, read(False, False), best)
         if diagnose(trace[since:]) and (other := remedy(tactic, options, work.by_factor)):
             tactic, since = other, len(trace)
+        elif _is_lingering(work, last, previous) and options.schedule is None:
+            tactic = tactic._replace(schedule=SCHEDULES["settling"])
 
     converged = last.residual <= options.tol
     if work.maximise or not best or last.residual <= best.score:
@@ -93,6 +97,12 @@ def iterate(
     residual = last.residual if work.maximise else best.score
     trouble = None if converged else diagnose(trace)
     return best.state, Course(False, converged, residual, trouble, tuple(trace), work.partition)
+
+
+def _is_lingering(work: Work, last: Check, previous: float) -> bool:
+    """A large graph that is not done in a few sweeps is usually slow in only a few places."""
+    large = work.by_factor and work.entries > _WORTH_SETTLING
+    return large and last.schedule == "loopy" and last.residual > previous / _BRISK
 
 
 def _look(trace: list[Check], state: Found, best: _Seen[Found] | None) -> _Seen[Found]:

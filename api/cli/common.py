@@ -30,7 +30,7 @@ _SOLVER_OPTIONS: dict[str, tuple[type, str]] = {
     "propagation": (str, "In a junction tree: hugin (the default) or shafer-shenoy."),
     "schedule": (
         str,
-        "loopy (the default), flooding, async, residual, spanning-tree or collect-distribute.",
+        "loopy, settling, flooding, async, residual, spanning-tree or collect-distribute.",
     ),
     "partition": (str, "metis, breadth-first, tiles or nodes. Default: by the model and workers."),
     "workers": (int, "Run on this many Ray actors. Default: in this process."),

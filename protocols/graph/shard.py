@@ -24,7 +24,6 @@ from .trees import covering_trees, depths
 
 # A chosen factor costs several times what it does in a sweep, and a variable has several factors.
 _CROWDED = 1 / 8
-_PROPOSALS = 4  # for each factor, in what counts as an iteration of splashes
 _NOISE = 2.0**-22  # float32 rounding
 _GRAIN = 2.0**-30  # of the unit: costs are rounded to this where they are summed
 
@@ -112,7 +111,7 @@ class GraphShard:
         known = known or proposals(banks.agenda, banks.wiring, self._sums.firsts)
         renew(banks.agenda, known, self._sums.pending)
         order = Largest(known, self._untracked, float(tol), float(damping))
-        self._account(banks.pursue(order, _PROPOSALS * iterations * self.factor_count))
+        self._account(banks.pursue(order, iterations * self.factor_count))
         self._proposals, self._floor = known, float(known.changes.max())
 
     def route(self, factors: ArrayLike, stages: ArrayLike = 0) -> Route:

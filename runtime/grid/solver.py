@@ -48,7 +48,8 @@ class GridSolver:
             return _solve(self._converted(grid), observed, question, run._replace(options=chosen))
         result = self._strips.solve(observed, question, run)
         free = run.adapting and options.schedule is None and options.max_iterations is None
-        if free and result.trouble and not question.maximise and math.prod(grid.shape) <= _SMALL:
+        unsettled = options.tol and not (result.converged or question.maximise)
+        if free and unsettled and math.prod(grid.shape) <= _SMALL:
             return _with_a_second_try(result, observed, question, run)
         return result
 
