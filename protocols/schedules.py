@@ -84,6 +84,9 @@ class SpanningTree(Schedule):
         return residual
 
 
-SCHEDULES = {each.name: each for each in (Loopy(), Settling(), Flooding(), Async(), Residual(), SpanningTree())}
+SCHEDULES = {
+    each.name: each
+    for each in (Loopy(), Settling(), Flooding(), Async(), Residual(), SpanningTree())
+}
 # Runs on the cliques of a junction tree, in exact/shard.py, and needs no convergence checks.
 COLLECT_DISTRIBUTE = "collect-distribute"

@@ -42,7 +42,7 @@ class Driver:
     def __init__(self, find_site: Callable[[Run], Site]) -> None:
         self._find_site, self._layout, self.shards = find_site, None, 0
         self._close: Callable[[], Any] = lambda: None
-        self.openings = 0  # of new shards, which know nothing of earlier solves
+        self.tenant: object = None  # names whatever was last loaded into the shards
         self._waited = 0.0  # for Ray, which a time limit does not count
 
     def site(self, run: Run) -> Site:
@@ -60,7 +60,7 @@ class Driver:
     def open(self, layout: Any, site: Site, workers: int | None, recipes: Sequence[Recipe]) -> None:
         before = time.perf_counter()
         self.transport = site.open(workers or 0, recipes)
-        self._layout, self.shards, self.openings = layout, len(recipes), self.openings + 1
+        self._layout, self.shards, self.tenant = layout, len(recipes), None
         # Actors hold handles to each other, so Ray would keep those of a forgotten Solver.
         self._close = weakref.finalize(self, self.transport.close)
         self._waited += time.perf_counter() - before

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pytest
 from oracles import distance_table, soft_min
 from scipy.special import logsumexp, softmax
 
@@ -206,3 +207,34 @@ def random_pairwise(variables, states, seed=0, strength=0.5):
     pairs = np.stack([first, (first + rng.integers(1, variables, len(first))) % variables], axis=1)
     graph.add_factors(pairs, costs=strength * rng.normal(size=(len(pairs), states, states)))
     return graph
+
+
+def cases(style, count=40, make=random_twin):
+    """Those that are possible. The others must be refused."""
+    for seed in range(count):
+        twin = make(seed, style)
+        evidence = random_evidence(seed, twin)
+        truth = Truth(twin, evidence)
+        if truth.possible:
+            yield twin, evidence, truth
+
+
+def assert_marginals(result, twin, truth, tolerance):
+    for v in range(len(twin.states)):
+        np.testing.assert_allclose(result.marginals[v], truth.marginal(v), atol=tolerance, rtol=0)
+    for f, (scope, _) in enumerate(twin.tables):
+        expected = truth.marginal(*scope)
+        np.testing.assert_allclose(result.factor_marginals[f], expected, atol=tolerance, rtol=0)
+    assert result.log_z == pytest.approx(truth.log_z, abs=10 * tolerance, rel=tolerance)
+
+
+def assert_best(result, truth, tolerance=1e-9):
+    assert result.energy == pytest.approx(truth.energies[tuple(result.assignment)], abs=1e-9)
+    assert result.energy == pytest.approx(truth.least, abs=tolerance)
+
+
+def spin_glass(side, strength, seed=0):
+    """A frustrated Ising grid."""
+    rng = np.random.default_rng(seed)
+    weights = [rng.uniform(-2, 2, size) * strength for size in ((side - 1, side), (side, side - 1))]
+    return bm.Grid(rng.uniform(-1, 1, (side, side, 1)) * [-1, 1], bm.Potts(1), edge_weights=weights)

@@ -42,6 +42,17 @@ def test_the_factor_of_ones_own_finds_the_best_rota():
     assert names["result"].log_score == pytest.approx(names["pay"].sum() - min(lost))
 
 
+def test_the_schedule_of_ones_own_is_short_and_alike_on_threads_and_on_ray():
+    path = ROOT / "examples" / "own_schedule.py"
+    names = runpy.run_path(str(path), run_name="__main__")
+    bm.shutdown()
+    assert len(path.read_text().splitlines()) < 40
+    assert names["on_ray"].converged
+    np.testing.assert_array_equal(names["on_ray"].marginals, names["on_threads"].marginals)
+    built_in = bm.marginals(names["grid"], tol=1e-6)
+    np.testing.assert_allclose(names["on_ray"].marginals, built_in.marginals, atol=1e-3)
+
+
 def test_the_ldpc_example_has_the_published_frame_error_rates(data, capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", ["", str(data / "text" / "WIMAX_288_576.alist"), "4000"])
     runpy.run_path(str(ROOT / "examples" / "ldpc_decoding.py"))

@@ -4,6 +4,7 @@ import atexit
 import gc
 import logging
 import sys
+import warnings
 
 import typer
 
@@ -41,7 +42,9 @@ def main() -> None:
     log.addHandler(_Notices())
     logging.getLogger("tifffile").disabled = True  # it logs what it then raises
     try:
-        app(prog_name="beliefmesh")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_: log.warning("beliefmesh: warning: %s", text)
+            app(prog_name="beliefmesh")
     except (BeliefMeshError, MemoryError) as error:
         print(f"beliefmesh: {str(error) or 'out of memory'}", file=sys.stderr)
         sys.exit(1 if isinstance(error, ClusterError | MemoryError) else 2)

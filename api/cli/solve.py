@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+import warnings
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -39,6 +40,9 @@ def solve(
     output: Annotated[
         Path | None, Option("--output", "-o", help="Write a UAI result file, with PR in log10.")
     ] = None,
+    trace: Annotated[
+        Path | None, Option(help="Plot how the shards worked, if there were any, in this file.")
+    ] = None,
     format: Format = None,
     as_json: common.Json = False,
     **options: Any,
@@ -51,7 +55,9 @@ def solve(
         raise bm.OptionError(f"--query chooses marginals, so it does not apply to --task {task}")
     if output:
         require_folder(output)
-        common.protect([model, evidence, query], [output])
+    if trace:
+        common.check_outputs([trace], [])
+    common.protect([model, evidence, query], [output, trace])
     graph = bm.read(model, format)
     seen = _evidence(graph, evidence, observe or [])
     if query:
@@ -67,7 +73,12 @@ def solve(
     elif not as_json and task != "pr":
         common.print_columns([(name, _text(value)) for name, value in answer.to_dict().items()])
         print()
-    common.report(result, seconds, {}, [output], as_json)
+    if trace and result.trace:
+        bm.plot_trace(result, trace)
+    elif trace:
+        warnings.warn("the answer was found without shards, so there is no trace", stacklevel=1)
+    facts = {"partition": result.partition} if result.partition and not as_json else {}
+    common.report(result, seconds, facts, [output, trace if result.trace else None], as_json)
 
 
 @common.with_solver_options
@@ -97,6 +108,7 @@ def plan(
         ("memory", "{} for mar and pr, {} for map".format(*sizes)),
         ("cliques", f"{found.cells:.3g} cells"),
         ("messages", f"among {found.passing:,} variables" if found.passing else "none"),
+        ("partition", found.partition or "none"),
         ("components", f"{len(found.components):,}"),
     ]
     for size, width, method in sorted(found.components, reverse=True)[:_COMPONENTS_SHOWN]:

@@ -95,8 +95,10 @@ class JunctionTree:
         scopes = self._problem.factors.take(chosen)
         live = scopes._replace(states=self._problem.sizes).cells().astype(np.int64)
         result = np.zeros(int(scopes.cells().sum()))
-        places = runs(self._layout.beliefs[chosen], live)
-        result[self._live(scopes)] = np.where(places == NONE, 1.0, self._arena[places])
+        starts, values = self._layout.beliefs[chosen], np.ones(live.sum())
+        held = starts != NONE
+        values[held.repeat(live)] = self._arena[runs(starts[held], live[held])]
+        result[self._live(scopes)] = values
         return result
 
     def best(self, remaining: Ints, states: Ints) -> Ints:

@@ -16,6 +16,8 @@ from ...graphs.factors import Floats, Ints, Longs
 from ..shard import Batch
 from .block import HORIZON
 
+_SOME = 1e-30  # even a change that does not count puts proposals out of date
+
 
 class Sums(NamedTuple):
     """A shard's variables. All but `pending` have the form of `Wiring.totals`."""
@@ -65,7 +67,7 @@ def _tell(
             outside = sums.outside[first + i]
             own[i] = sums.totals[first + i] - outside if abs(outside) < np.inf else 0.0
             changed |= own[i] != told[i]
-        if changed and (tol < 0 or _change(told, own, sums.totals[first:], unit) > tol):
+        if changed and (tol < 0 or _change(told, own, sums.totals[first:], True, unit) > tol):
             for i in range(len(told)):
                 told[i] = own[i]
             places[count], count, end = place, count + 1, end + len(told)
@@ -81,7 +83,7 @@ def _hear(sums: Sums, border: Border, places: Ints, values: Floats, unit: float)
             border.heard[border.starts[place] : border.starts[place + 1]],
         )
         first, new = sums.firsts[v], values[end : end + len(heard)]
-        sums.pending[v] += _change(heard, new, sums.totals[first:], unit)
+        sums.pending[v] += max(_change(heard, new, sums.totals[first:], False, unit), _SOME)
         for i in range(len(heard)):
             sums.totals[first + i] += new[i] - heard[i]
             sums.outside[first + i] += new[i] - heard[i]
@@ -91,13 +93,17 @@ def _hear(sums: Sums, border: Border, places: Ints, values: Floats, unit: float)
 
 
 @inlined
-def _change(old: Floats, new: Floats, totals: Floats, unit: float) -> float:
-    """The residual of one variable's sum, measured as that of a message is."""
+def _change(old: Floats, new: Floats, totals: Floats, have_new: bool, unit: float) -> float:
+    """The residual of one variable's sum, measured as that of a message is.
+
+    What is beyond the horizon is judged without the change, as one who has not heard of it would.
+    """
     least, change = 0.0 if len(old) == 1 else np.inf, 0.0
     for i in range(len(old) if len(old) > 1 else 0):
-        least = min(least, totals[i])
+        least = min(least, totals[i] - (new[i] - old[i]) * have_new)
     for i in range(len(old)):
-        total, step = totals[i] - least, new[i] - old[i]
+        step = new[i] - old[i]
+        total = totals[i] - step * have_new - least
         if abs(total) <= HORIZON * unit or step * total < 0:
             change = max(change, abs(step) / max(abs(old[i]), abs(total), unit))
     return change

@@ -80,6 +80,7 @@ class Largest(NamedTuple):
     tracker: Tracker  # which tracks nothing
     tol: float
     kept: float
+    unit: float
     damping: float = 0.0  # of a proposal
     mode: int = APART
 
@@ -131,11 +132,12 @@ def _search(order: Largest, outdated: int) -> None:
 @inlined
 def _accept(order: Largest, agenda: Agenda, wiring: Wiring, place: int) -> None:
     proposals, v = order.proposals, agenda.receivers[place]
-    seat, first = proposals.senders[place], wiring.places[place]
+    seat, first, shrunk = proposals.senders[place], wiring.places[place], 1.0
     for i in range(proposals.firsts[v + 1] - first):
         at = np.uint64(proposals.origins[place] + i * agenda.blocks[seat // WIDE]["lanes"])
         old, new = np.float64(wiring.messages[at]), proposals.messages[at]
         wiring.messages[at] = kept = np.float32(new + order.kept * (old - new))
         wiring.totals[np.uint64(first + i)] += kept - old
-    proposals.changes[place] *= order.kept
+        shrunk = max(shrunk, abs(old) / max(abs(kept), order.unit))
+    proposals.changes[place] *= order.kept * shrunk  # what is left, relative to what is there
     agenda.mark_around(v, seat)

@@ -110,7 +110,7 @@ class GraphShard:
         banks, known = self.banks, self._proposals
         known = known or proposals(banks.agenda, banks.wiring, self._sums.firsts)
         renew(banks.agenda, known, self._sums.pending)
-        order = Largest(known, self._untracked, float(tol), float(damping))
+        order = Largest(known, self._untracked, float(tol), float(damping), banks.ring.unit)
         self._account(banks.pursue(order, iterations * self.factor_count))
         self._proposals, self._floor = known, float(known.changes.max())
 

@@ -55,7 +55,7 @@ class GridShard(Tile):
             return 0
         # A hard zero in a message would outlive the evidence that put it there.
         warm = warm and not (coupling.hard or self.model.coupling.hard)
-        same_edges = warm and ring == self.ring and same_term(model.pairwise, self.model.pairwise)
+        same_edges = warm and same_term(model.pairwise, self.model.pairwise)
         weighted = same_edges and (coupling.weighted or self.model.coupling.weighted)
         weights = self.level.weights[self.level.weight_row] if weighted else None
         self.model, self._semiring, self.ring = model, type(ring), ring

@@ -34,7 +34,7 @@ class Passing:
         self._driver, self._shape = driver, shape
         self._dealt: Any = None
         self._loaded: tuple[Problem, bool] | None = None  # and whether to maximise
-        self._settled, self._opening = False, 0
+        self._settled, self._token = False, object()
 
     def spread(self, job: Job, options: Options, cores: int) -> Spread:
         if self._dealt != (
@@ -50,8 +50,8 @@ class Passing:
     def open(self, job: Job, site: Site, options: Options) -> None:
         _, workers, partition = self.spread(job, options, site.cores)
         open_seats(self._driver, site, partition.shards, workers)
-        if self._opening != self._driver.openings:
-            self._opening, self._loaded = self._driver.openings, None
+        if self._driver.tenant is not self._token:
+            self._driver.tenant, self._loaded = self._token, None
 
     def run(self, job: Job, problem: Problem, wanted: Longs, run: Run) -> tuple[Beliefs, Course]:
         """On the shards last opened. `wanted` lists the factors whose marginals are."""

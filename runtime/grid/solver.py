@@ -29,7 +29,7 @@ class GridSolver:
 
     def __init__(self, driver: Driver, reused: bool) -> None:
         self._driver, self._reused, self._strips = driver, reused, StripSolver(driver)
-        self._conversion: Conversion | None = None
+        self._conversions: dict[bool, Conversion] = {}  # by whether it passes messages
         self._wide: tuple[Grid, Options] | None = None
 
     def plan(self, grid: Grid, evidence: Any, options: Options) -> Plan:
@@ -37,7 +37,7 @@ class GridSolver:
         if hopeless := _hopeless_plan(observed, options):
             return hopeless
         if chosen := self._as_graph(grid, observed, Question(), options):
-            return self._converted(grid).plan(Question(), unary_of(observed), chosen)
+            return self._converted(grid, chosen).plan(Question(), unary_of(observed), chosen)
         return plan_strips(observed, options, local_site(options).cores)
 
     def solve(self, grid: Grid, question: Question, evidence: Any, run: Run) -> Result:
@@ -45,7 +45,9 @@ class GridSolver:
         if hopeless := _hopeless_plan(observed, options):
             hopeless.require_fit(question.maximise, allowance(options, math.inf))
         if chosen := self._as_graph(grid, observed, question, options):
-            return _solve(self._converted(grid), observed, question, run._replace(options=chosen))
+            return _solve(
+                self._converted(grid, chosen), observed, question, run._replace(options=chosen)
+            )
         result = self._strips.solve(observed, question, run)
         free = run.adapting and options.schedule is None and options.max_iterations is None
         unsettled = options.tol and not (result.converged or question.maximise)
@@ -63,24 +65,28 @@ class GridSolver:
             return options
         if options.method == "auto" and self._wide != (observed, options):
             hopeful = narrowness.may_be_narrow(observed, options, self._driver)
-            if hopeful and self._converted(grid).is_narrow(question, unary_of(observed), options):
+            if hopeful and self._converted(grid, options).is_narrow(
+                question, unary_of(observed), options
+            ):
                 return options
             self._wide = observed, options
+            self._conversions.pop(False, None)
         if not options.chosen_schedule().by_factor and options.partition in (None, "tiles"):
-            self._conversion = None
+            self._conversions.clear()
             return None
         why = "this schedule or partition solves a grid as a factor graph"
         if options.levels not in (None, 1):
             raise OptionError(f"{why}, which has no levels")
-        if not self._conversion and not can_convert(grid, options):
+        if True not in self._conversions and not can_convert(grid, options):
             needed = size_text(conversion_bytes(grid))
             raise TooLarge(f"{why}; for {describe(grid)} that needs {needed}, which is too much")
         return replace(options, method="bp")
 
-    def _converted(self, grid: Grid) -> GraphSolver:
-        if not (self._conversion and self._conversion.follow(grid)):
-            self._conversion = Conversion(grid, self._driver, self._reused)
-        return self._conversion.solver
+    def _converted(self, grid: Grid, options: Options) -> GraphSolver:
+        known = self._conversions.get(passing := options.method == "bp")
+        if not (known and known.follow(grid)):
+            known = self._conversions[passing] = Conversion(grid, self._driver, self._reused)
+        return known.solver
 
 
 def _solve(graph: GraphSolver, grid: Grid, question: Question, run: Run) -> Result:

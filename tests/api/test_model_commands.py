@@ -25,6 +25,21 @@ def run(run):
     return run
 
 
+@pytest.mark.filterwarnings("default::beliefmesh.ConvergenceWarning")
+def test_solve_reports_its_partition_plots_its_trace_and_warns(run, caplog):
+    bm.write(random_pairwise(300, 3), "wide.uai")
+    line = "solve wide.uai --task pr --schedule flooding --partition metis --threads 3"
+    printed = run(f"{line} --trace trace.png --max-iterations 5")
+    assert "3 shards (metis, cut" in printed
+    assert bm.read_image("trace.png").std() > 0
+    assert "warning: the answer is approximate, not converged after 5" in caplog.text
+    answer = json.loads(run(f"{line} --json"))
+    assert answer["partition"]["shards"] == len(answer["trace"][-1]["shards"]) == 3
+    run("solve wet.bif --trace none.png")
+    assert "no trace" in caplog.text
+    assert "already an input" in run("solve wet.bif --trace a.png -o a.png", status=2)
+
+
 @pytest.mark.parametrize("evidence", ["--observe depth=>=5", "--evidence wet.evid"])
 def test_solve_prints_one_json_object(run, evidence):
     mar, pr, best = (

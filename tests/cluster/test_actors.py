@@ -4,6 +4,8 @@ import os
 import signal
 import threading
 import time
+import tracemalloc
+from itertools import product
 
 import numpy as np
 import psutil
@@ -136,3 +138,58 @@ def test_a_solver_whose_ray_was_shut_down_starts_no_default_ray():
         assert_identical(solver.most_probable(), expected)
         ray.shutdown()
     assert not ray.is_initialized()
+
+
+def test_calls_grow_with_neighbours_and_no_message_passes_through_the_driver(monkeypatch):
+    run, through = actors.RayTransport.run, []
+
+    def weigh(self, tasks):
+        answers = run(self, tasks)
+        through.append(len(ray.cloudpickle.dumps((tasks, answers))))
+        return answers
+
+    monkeypatch.setattr(actors.RayTransport, "run", weigh)
+    options, totals = {"method": "bp", "workers": 3, "threads": 1, "tol": 0}, {}
+    with bm.Solver(GRID, warm_start=False, **options) as solver:
+        for variables, iterations in product([300, 30_000], [2, 12]):
+            solver.update(random_pairwise(variables, 3, strength=3))
+            solver.marginals(max_iterations=1)
+            through.clear()
+            last = solver.marginals(max_iterations=iterations).trace[-1]
+            assert [shard.batches for shard in last.shards] == [2 * (iterations - 1)] * 3
+            totals[variables, iterations] = len(through), sum(through), last.bytes
+    (calls, carried, sent), later = totals[30_000, 2], totals[30_000, 12]
+    assert calls == later[0] == totals[300, 12][0]
+    assert later[1] - carried < 100 < 1e6 < later[2] - sent
+
+
+@pytest.mark.parametrize(("method", "schedule"), [("bp", "async"), ("exact", None)])
+def test_each_node_can_have_an_actor(method, schedule):
+    graph = bm.FactorGraph.from_grid(random_case((2, 2, 3), "table", weight=0.3).grid)
+    with bm.Solver(graph, method=method, schedule=schedule, partition="nodes", workers=9) as solver:
+        expected = bm.marginals(graph, method=method)
+        np.testing.assert_allclose(solver.marginals().marginals, expected.marginals, atol=1e-3)
+        assert len(set(worker_pids(solver))) == 4
+
+
+def test_a_junction_tree_is_shared_among_the_workers_memories():
+    grid = random_case((17, 60, 2), "table").grid
+    alone, whole = bm.marginals(grid, threads=1), bm.plan(grid, threads=1).marginal_bytes
+    with bm.Solver(grid, workers=3, threads=1) as solver:
+        tracemalloc.start()
+        spread = solver.marginals()
+        in_driver = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        held = solver._driver.ask(lambda seat, _: seat.subtree.arena.nbytes)
+    assert spread.exact
+    np.testing.assert_array_equal(spread.marginals, alone.marginals)
+    assert in_driver < whole / 10 < max(held) < 0.4 * whole
+
+
+def test_many_exact_components_are_spread_without_a_message_between_workers():
+    graph = bm.FactorGraph()
+    pairs = graph.add_variables(3000, 3).reshape(-1, 3)[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)
+    graph.add_factors(pairs, costs=np.random.default_rng(0).normal(size=(3000, 3, 3)))
+    spread = bm.most_probable(graph, workers=2)
+    assert spread.partition == ("subtrees", 2, 0, pytest.approx(1, abs=0.01))
+    np.testing.assert_array_equal(spread.assignment, bm.most_probable(graph).assignment)

@@ -8,6 +8,9 @@ from graph_oracles import (
     LOGICAL,
     Truth,
     Twin,
+    assert_best,
+    assert_marginals,
+    cases,
     random_evidence,
     random_table,
     random_tree,
@@ -22,35 +25,12 @@ EXACT = [
     {},
     {"method": "exact", "propagation": "shafer-shenoy"},
     {"method": "enumeration"},
+    {"schedule": "collect-distribute", "threads": 3},
 ]
 every_style = pytest.mark.parametrize("style", STYLES)
 every_exact_method = pytest.mark.parametrize(
-    "options", EXACT, ids=lambda o: o.get("method", "auto")
+    "options", EXACT, ids=lambda o: o.get("method", o.get("schedule", "auto"))
 )
-
-
-def cases(style, count=40, make=random_twin):
-    """Those that are possible. The others must be refused."""
-    for seed in range(count):
-        twin = make(seed, style)
-        evidence = random_evidence(seed, twin)
-        truth = Truth(twin, evidence)
-        if truth.possible:
-            yield twin, evidence, truth
-
-
-def assert_marginals(result, twin, truth, tolerance):
-    for v in range(len(twin.states)):
-        np.testing.assert_allclose(result.marginals[v], truth.marginal(v), atol=tolerance, rtol=0)
-    for f, (scope, _) in enumerate(twin.tables):
-        expected = truth.marginal(*scope)
-        np.testing.assert_allclose(result.factor_marginals[f], expected, atol=tolerance, rtol=0)
-    assert result.log_z == pytest.approx(truth.log_z, abs=10 * tolerance, rel=tolerance)
-
-
-def assert_best(result, truth, tolerance=1e-9):
-    assert result.energy == pytest.approx(truth.energies[tuple(result.assignment)], abs=1e-9)
-    assert result.energy == pytest.approx(truth.least, abs=tolerance)
 
 
 @every_style
