@@ -68,7 +68,7 @@ class Planner:
         if (
             last
             and last.limits == limits
-            and (problem := _adapted(last, question, unary, ruled_out))
+            and (problem := _adapted(last, question, unary, ruled_out, options.warm_start))
         ):
             return last.job.put_to(problem, question)
         self._last = last = None  # frees it first
@@ -90,7 +90,7 @@ class Planner:
         if not _is_roomy(job) or question.variables is not None:
             return job, None
         own = _shrink(job.model, np.zeros_like(unary), question).unary
-        if np.isinf(unary).any() and _is_roomy(bare()):
+        if options.warm_start and np.isinf(unary).any() and _is_roomy(bare()):
             problem = reweighed(bare().problem, own, unary)
             if problem and len(bare().division.core) <= 2 * len(job.division.core):
                 job = bare().put_to(problem, question)
@@ -147,12 +147,15 @@ def _is_roomy(job: Job) -> bool:
     return plain and len(job.division.core) >= LARGE
 
 
-def _adapted(last: _Last, question: Question, unary: Floats, ruled_out: Flags) -> Problem | None:
+def _adapted(
+    last: _Last, question: Question, unary: Floats, ruled_out: Flags, warm: bool
+) -> Problem | None:
     """The new problem, if the last job serves it."""
     if not question.has_the_form_of(last.job.question):
         return None
     changes = np.count_nonzero(ruled_out != last.ruled_out)
-    if last.own is not None and question.variables is None and changes <= _SLIGHT * len(unary):
+    slight = changes <= _SLIGHT * len(unary) if warm else not (changes or ruled_out.any())
+    if last.own is not None and question.variables is None and slight:
         return reweighed(last.job.problem, last.own, unary)
     if changes:
         return None
