@@ -5,7 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .compiling import kernel
+from .arrays import frozen
+from .compiling import inlined, kernel
+from .lanes import prefetch
+
+_Floats = NDArray[np.float64]
+_Longs = NDArray[np.int64]
 
 
 class Column:
@@ -75,3 +80,42 @@ def _count_along(
         for index in range(firsts[run], firsts[run] + lengths[run]):
             out[place] = index
             place += 1
+
+
+def take_runs(values: _Floats, starts: _Longs, ids: NDArray[Any], size: int) -> _Floats:
+    """The runs with those ids, which have `size` entries in all, one after another."""
+    _take_runs(values, starts, frozen(ids, np.int64), packed := np.empty(size))
+    return packed
+
+
+def put_runs(
+    values: _Floats, starts: _Longs, ids: NDArray[Any], packed: NDArray[Any], add: bool = False
+) -> None:
+    """The reverse of `take_runs`."""
+    _put_runs(values, starts, frozen(ids, np.int64), frozen(packed, np.float64), add)
+
+
+@kernel
+def _take_runs(values: _Floats, starts: _Longs, ids: _Longs, packed: _Floats) -> None:
+    place = np.uint64(0)
+    for i in range(len(ids)):
+        for entry in _fetched_run(values, starts, ids, i):
+            packed[place] = values[entry]
+            place += np.uint64(1)
+
+
+@kernel
+def _put_runs(values: _Floats, starts: _Longs, ids: _Longs, packed: _Floats, add: bool) -> None:
+    place = np.uint64(0)
+    for i in range(len(ids)):
+        for entry in _fetched_run(values, starts, ids, i):
+            values[entry] = packed[place] + values[entry] if add else packed[place]
+            place += np.uint64(1)
+
+
+@inlined
+def _fetched_run(values: _Floats, starts: _Longs, ids: _Longs, i: int) -> range:
+    """The entries of one run. Those of a later one are prefetched."""
+    prefetch(starts, ids[min(i + 64, len(ids) - 1)])
+    prefetch(values, starts[ids[min(i + 32, len(ids) - 1)]])
+    return range(np.uint64(starts[ids[i]]), np.uint64(starts[ids[i] + 1]))

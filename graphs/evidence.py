@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import real_array, require
-from .columns import runs, starts_of
+from .columns import put_runs, runs, starts_of
 from .errors import ModelError
 from .factors import Floats, Longs
 from .scales import as_costs, checked, the_one_given
@@ -87,4 +87,4 @@ def _weigh(variables: Variables, likelihood: Likelihood, firsts: Longs, costs: F
             f"variable {variables.name(wrong[0])!r} has {variables.states[wrong[0]]} states, "
             f"but its evidence has {size} likelihoods"
         )
-    np.add.at(costs, (firsts[ids][..., None] + np.arange(size)).ravel(), given.ravel())
+    put_runs(costs, firsts, ids.ravel(), given.ravel(), add=True)

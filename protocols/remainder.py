@@ -6,7 +6,7 @@ variables and factors are numbered so that neighbours in the graph are close in 
 
 import numpy as np
 
-from ..graphs.columns import runs, starts_of
+from ..graphs.columns import runs, starts_of, take_runs
 from ..graphs.compiling import kernel
 from ..graphs.factors import Factors, Floats, Ints, Longs, scope_of
 from ..graphs.structure.grouping import grouped
@@ -19,7 +19,6 @@ class Remainder:
 
     Attributes:
         variables: their ids in the whole: first the `core`, then the fixed ones in its factors.
-        states: where theirs lie among the whole's.
         factors: without the numbers of the fringe's messages.
         lengths: how many numbers each has.
         messages: which of them are the fringe's, in the order sent.
@@ -37,12 +36,13 @@ class Remainder:
         numbers, firsts = np.full(len(model.states), -1, np.int32), np.empty(len(ids), np.int32)
         numbers[core] = np.arange(len(core))
         variables = np.concatenate([core, np.empty(len(numbers) - len(core), np.int32)])
-        self.variables = variables[: _number(both, ids, numbers, variables, len(core), firsts)]
+        count = _number(both, ids, numbers, variables, len(core), firsts)
+        self.variables = variables[:count].astype(np.int64)
         self._ids = ids[grouped(firsts, len(core))[1]]
         taken, states = both.take(self._ids), model.states[self.variables]
         self.factors = taken._replace(states=states, variables=numbers[taken.variables])
         self.lengths = self.factors.lengths()
-        self.states = runs(whole.firsts[self.variables], states)
+        self._size = int(states.sum())
         self.messages = np.flatnonzero(self._ids >= len(model.form))
         self.messages = self.messages[self._ids[self.messages].argsort()]
 
@@ -55,7 +55,7 @@ class Remainder:
 
     def problem(self, whole: Problem, sent: Factors) -> Problem:
         """With the numbers of one solve. Its `factors` are the same object until they change."""
-        unary = whole.unary[self.states]
+        unary = take_runs(whole.unary, whole.firsts, self.variables, self._size)
         fixed = unary[int(self.factors.states[: len(self.core)].sum()) :]
         fixed[fixed < np.inf] = 0  # the junction tree has counted these
         np.add.at(unary, self._single_states, sent.costs[self._single_cells])

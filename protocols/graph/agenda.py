@@ -1,7 +1,6 @@
 """A queue of factors to update, and the way to fill it with those around restless variables.
 
-A factor is known here by its seat, which is its block times `WIDE` plus its lane. Many are queued
-at a time, so that they fill the lanes.
+A factor is known here by its seat. Many are queued at a time, so that they fill the lanes.
 """
 
 from typing import Any, NamedTuple
@@ -29,7 +28,6 @@ _STEPS_AN_ITERATION = 512  # at most; each looks through the whole shard
 @with_methods
 class Agenda(NamedTuple):
     blocks: NDArray[Any]
-    seats: Numbers  # [factors]
     starts: Numbers  # variable v is in the factors around[starts[v]:starts[v + 1]]
     around: Numbers
     receivers: Numbers  # the variable at each of the wiring's `places`
@@ -54,14 +52,13 @@ class Agenda(NamedTuple):
                 count, mask = count + 1, mask & (mask - np.uint64(1))
             self.masks[b] = 0
         self.state[PLACE], self.state[END] = 0, count
-        self.state[BUDGET] -= max(count, len(self.seats) // _STEPS_AN_ITERATION, 1)
+        self.state[BUDGET] -= max(count, len(self.queue) // _STEPS_AN_ITERATION, 1)
 
 
 def agenda(factors: Factors, blocks: NDArray[Any], wiring: Wiring) -> Agenda:
     count, slots = len(factors.states), len(factors.variables)
     result = Agenda(
         blocks,
-        np.empty(len(factors.form), np.uint32),
         starts_of(np.bincount(factors.variables + 1, minlength=count + 1)[:-1]).astype(np.uint32),
         np.empty(slots, np.uint32),
         np.empty(len(wiring.places), np.uint32),
@@ -78,13 +75,12 @@ def agenda(factors: Factors, blocks: NDArray[Any], wiring: Wiring) -> Agenda:
 @kernel
 def _index(factors: Factors, wiring: Wiring, agenda: Agenda) -> None:
     """Each of `starts` is given one place late, and moves up as its list is filled."""
-    for b, block in enumerate(agenda.blocks):
+    for block in agenda.blocks:
         for lane in range(block["lanes"]):
             f = factor_in(wiring, block, lane)
-            agenda.seats[f] = b * WIDE + lane
             for i, v in enumerate(scope_of(factors, f)):
                 agenda.receivers[block["places"] + i * block["lanes"] + lane] = v
-    for f, seat in enumerate(agenda.seats):
+    for f, seat in enumerate(wiring.seats):
         for v in scope_of(factors, f):
             agenda.around[agenda.starts[v + 1]] = seat
             agenda.starts[v + 1] += 1

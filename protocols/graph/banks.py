@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ...graphs.columns import starts_of
 from ...graphs.factors import DISTANCE, TABLE, TRELLIS, Factors, Longs
 from ...graphs.grid import Coupling
 from ...graphs.lanes import WIDE
@@ -61,7 +60,7 @@ class Banks:
     def reload(self, ids: Longs, new: Factors) -> Spans:
         """Give some factors the numbers of others of the same shape."""
         if len(ids):
-            seats = self.agenda.seats[ids]
+            seats = self.wiring.seats[ids]
             reload_numbers(new, seats, self.blocks, self.wiring, not self.maximise, self.ledger)
             banks, spans = self.blocks["bank"][seats // WIDE], self.ledger.spans[ids]
             found = {
@@ -119,10 +118,8 @@ class Banks:
     def messages(self, chosen: Longs) -> NDArray[np.float32]:
         """From some factors, to each of their variables, a cost for each state."""
         part = self.factors.take(chosen)
-        ends = starts_of(part.states[part.variables])[part.starts]
-        starts = np.full(len(self.factors.form), -1)
-        starts[chosen] = ends[:-1]
-        read_messages(self.blocks, self.wiring, starts, out := np.empty(ends[-1], np.float32))
+        out = np.empty(part.states[part.variables].sum(), np.float32)
+        read_messages(self.blocks, self.wiring, self.wiring.seats[chosen], out)
         return out
 
     def _coupling(self, key: BankKey, most: float, least: float) -> Coupling:

@@ -11,6 +11,8 @@ from ...graphs.compiling import inlined, kernel
 from ...graphs.factors import Factors, Floats, Ints, Longs, cost_range, count_up, expanded, scope_of
 from ..problem import Problem
 
+_CHUNK = 1 << 16  # states
+
 
 class Messages(NamedTuple):
     """The state of message passing, as costs."""
@@ -28,25 +30,30 @@ def cavity(messages: Messages, slot: int, v: int, state: int) -> float:
     return float(messages.beliefs[messages.firsts[v] + state] - sent)
 
 
-def variable_marginals(problem: Problem, beliefs: Floats) -> tuple[Floats, float]:
-    """With the variables' share of the Bethe log Z: their entropies less their mean costs."""
-    marginals = np.negative(beliefs)
-    np.exp(marginals, out=marginals)
-    return marginals, _normalise(problem.firsts, problem.unary, beliefs, marginals)
+def to_marginals(problem: Problem, beliefs: Floats) -> float:
+    """In place. Returns the variables' share of the Bethe log Z: entropies less mean costs."""
+    log_z, step = 0.0, max(1, _CHUNK // int(problem.factors.states.max()))
+    for start in range(0, len(problem.sizes), step):
+        firsts = problem.firsts[start : start + step + 1]
+        weights = np.exp(-beliefs[firsts[0] : firsts[-1]])
+        log_z += _normalise(firsts, problem.unary, beliefs, weights)
+    return log_z
 
 
 @kernel
 def _normalise(firsts: Longs, unary: Floats, beliefs: Floats, weights: Floats) -> float:
-    log_z = 0.0
+    log_z, product, base = 0.0, 1.0, np.uint64(firsts[0])
     for v in range(len(firsts) - 1):
-        total = gain = 0.0
-        for i in range(firsts[v], firsts[v + 1]):
-            total += weights[i]
-            gain += weights[i] * (beliefs[i] - unary[i]) if weights[i] else 0.0
-        for i in range(firsts[v], firsts[v + 1]):
-            weights[i] /= total
-        log_z += gain / total + math.log(total)
-    return log_z
+        states, total, gain = range(np.uint64(firsts[v]), np.uint64(firsts[v + 1])), 0.0, 0.0
+        for i in states:
+            total += weights[i - base]
+            gain += weights[i - base] * (beliefs[i] - unary[i]) if weights[i - base] else 0.0
+        for i in states:
+            beliefs[i] = weights[i - base] * (1 / total)
+        log_z, product = log_z + gain * (1 / total), product * total
+        if product > 1e200:  # each total is at least 1, so one logarithm serves many
+            log_z, product = log_z + math.log(product), 1.0
+    return log_z + math.log(product)
 
 
 def factor_beliefs(factors: Factors, messages: Messages) -> Floats:

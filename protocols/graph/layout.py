@@ -50,6 +50,7 @@ BLOCK = np.dtype(
 
 class Wiring(NamedTuple):
     members: Ints
+    seats: NDArray[np.uint32]  # [factors]: its block times WIDE, plus its lane
     shapes: Longs  # for each shape, where each variable's states start, and where the last stop
     places: NDArray[np.uint32]  # [block, variable, lane]: its first entry in `totals`
     messages: NDArray[np.float32]
@@ -121,6 +122,7 @@ def wire(factors: Factors) -> tuple[Wiring, NDArray[Any], list[Blocks]]:
     entry_firsts = entry_starts(factors.states)
     wiring = Wiring(
         members,
+        np.empty(len(members), np.uint32),
         shapes,
         np.empty(room[0], np.uint32),
         np.zeros(room[1] + WIDE, np.float32),
@@ -142,9 +144,10 @@ def factor_in(wiring: Wiring, block: Any, lane: int) -> int:
 
 @kernel
 def _connect(factors: Factors, firsts: Longs, blocks: NDArray[Any], wiring: Wiring) -> None:
-    for block in blocks:
+    for b, block in enumerate(blocks):
         for lane in range(block["lanes"]):
-            start = factors.starts[factor_in(wiring, block, lane)]
+            f = factor_in(wiring, block, lane)
+            start, wiring.seats[f] = factors.starts[f], b * WIDE + lane
             for i in range(block["arity"]):
                 place = block["places"] + i * block["lanes"] + lane
                 wiring.places[place] = firsts[factors.variables[start + i]]

@@ -181,18 +181,16 @@ def add_messages(blocks: NDArray[Any], wiring: Wiring, grain: float) -> None:
 
 @kernel
 def read_messages(
-    blocks: NDArray[Any], wiring: Wiring, starts: Longs, out: NDArray[np.float32]
+    blocks: NDArray[Any], wiring: Wiring, seats: NDArray[np.uint32], out: NDArray[np.float32]
 ) -> None:
-    """Write factor f's messages from `starts[f]`, as a cost for each state of each variable.
-
-    A negative start skips it.
-    """
-    for block in blocks:
-        shape, lanes = wiring.shapes[block["shape"] :], block["lanes"]
-        for lane in range(lanes):
-            start, message = starts[factor_in(wiring, block, lane)], block["messages"] + lane
-            for i in range(block["arity"] if start >= 0 else 0):
-                _spread(
-                    wiring.messages[message:], lanes, out[start + shape[i] : start + shape[i + 1]]
-                )
-                message += lanes * entries_for(shape[i + 1] - shape[i])
+    """Those of some factors, one after another, as a cost for each state of each variable."""
+    start = 0
+    for place, seat in enumerate(seats):
+        soon = seats[min(place + 8, len(seats) - 1)]
+        prefetch(wiring.messages, blocks[soon // WIDE]["messages"] + soon % WIDE)
+        block = blocks[seat // WIDE]
+        shape, message = wiring.shapes[block["shape"] :], block["messages"] + seat % WIDE
+        for i in range(block["arity"]):
+            states = shape[i + 1] - shape[i]
+            _spread(wiring.messages[message:], block["lanes"], out[start : start + states])
+            start, message = start + states, message + block["lanes"] * entries_for(states)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...graphs.columns import runs, starts_of
+from ...graphs.columns import starts_of
 from ...graphs.compiling import kernel
 from ...graphs.factors import Factors, Ints, Longs, scope_of
 from ...graphs.structure.grouping import grouped
@@ -18,13 +18,16 @@ class Portion(NamedTuple):
 
     factors: Longs
     variables: Longs
-    states: Longs | slice  # where theirs lie among the whole graph's
     borders: dict[int, Longs]  # the places in `variables` of those that each neighbour has too
 
     def cut_from(self, whole: Factors, chosen: Longs | None = None) -> Factors:
         """Its factors, or those at some places among them, over its own variables."""
-        if isinstance(self.states, slice):
-            return whole if chosen is None else whole.take(chosen)
+        if (
+            chosen is None
+            and len(self.factors) == len(whole.form)
+            and len(self.variables) == len(whole.states)
+        ):
+            return whole
         part = whole.take(self.factors if chosen is None else self.factors[chosen])
         numbers = np.empty(len(whole.states), np.int32)
         numbers[self.variables] = np.arange(len(self.variables))
@@ -56,7 +59,7 @@ def in_runs(factors: Factors, efforts: Longs, count: int) -> tuple[Ints, Ints]:
 
 
 def whole(factors: Factors) -> Portion:
-    return Portion(np.arange(len(factors.form)), np.arange(len(factors.states)), slice(None), {})
+    return Portion(np.arange(len(factors.form)), np.arange(len(factors.states)), {})
 
 
 def deal(factors: Factors, homes: Ints, owners: Ints, count: int) -> tuple[list[Portion], int]:
@@ -71,7 +74,7 @@ def deal(factors: Factors, homes: Ints, owners: Ints, count: int) -> tuple[list[
     holds[owners[shared], np.arange(len(shared))] = True
     holds[hosts[abroad], (starts_of(is_shared))[factors.variables[abroad]]] = True
 
-    portions, firsts, (starts, order) = [], starts_of(factors.states), grouped(homes, count)
+    portions, (starts, order) = [], grouped(homes, count)
     for shard in range(count):
         held, columns = owners == shard, np.flatnonzero(holds[shard])
         held[shared[columns]] = True
@@ -81,5 +84,5 @@ def deal(factors: Factors, homes: Ints, owners: Ints, count: int) -> tuple[list[
             int(n): places[others[n]] for n in np.flatnonzero(others.any(axis=1)) if n != shard
         }
         ids = order[starts[shard] : starts[shard + 1]].astype(np.int64)
-        portions.append(Portion(ids, own, runs(firsts[own], factors.states[own]), borders))
+        portions.append(Portion(ids, own, borders))
     return portions, int(cut)

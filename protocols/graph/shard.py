@@ -39,7 +39,7 @@ class Start(NamedTuple):
     """What a shard is given for one solve, once it has its factors."""
 
     spans: Spans
-    variables: Longs | None  # whose costs are new, if not all
+    variables: Longs  # whose costs are new
     unary: Floats
 
 
@@ -68,8 +68,8 @@ class GraphShard:
         self.banks.choose(model.spans)
         self._grain = math.ldexp(_GRAIN, max(math.frexp(self.banks.ring.unit)[1] - 1, -100))
         states, sums = self.banks.factors.states, self._sums
-        variables = np.arange(len(states)) if model.variables is None else writable(model.variables)
-        moved = set_unary(sums, states, variables, writable(model.unary), self._grain, self._unary)
+        variables, costs = writable(model.variables), writable(model.unary)
+        moved = set_unary(sums, states, variables, costs, self._grain, self._unary)
         if not warm:
             self.banks.wiring.messages.fill(0)
             for each in self._borders.values():
@@ -200,7 +200,7 @@ class GraphShard:
         return self._queue(np.tile(tree, 2), np.concatenate([deepest - depth, deepest + 1 + depth]))
 
     def _queue(self, ids: Longs, stages: NDArray[Any]) -> Numbers:
-        keys = np.sort((stages.astype(np.int64) << 32) + self.banks.agenda.seats[ids], axis=None)
+        keys = np.sort((stages.astype(np.int64) << 32) + self.banks.wiring.seats[ids], axis=None)
         keys = keys[np.diff(keys, prepend=-1) > 0]  # twice in one block, it would be counted twice
         return np.insert(keys.astype(np.uint32), np.flatnonzero(np.diff(keys >> 32)) + 1, PAUSE)
 

@@ -7,15 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...graphs.columns import runs, starts_of
+from ...graphs.columns import put_runs, runs, starts_of
 from ...graphs.factors import Factors, Floats, Ints, Longs, energy_of
-from ...protocols.graph.beliefs import Messages, factor_beliefs, variable_marginals
+from ...graphs.structure.grouping import grouped
+from ...protocols.graph.beliefs import Messages, factor_beliefs, to_marginals
 from ...protocols.graph.decoding import best_states, decode_in_turn
-from ...protocols.graph.portions import Portion
 from ...protocols.graph.shard import GraphShard
 from ...protocols.problem import Problem
 from ...protocols.shard import Link
 from ..driver import Driver
+from .spreading import Spread
 
 _TIE = 1e-3  # beliefs this close may be equal but for rounding and the tolerance
 # Deciding in turn takes as long as many iterations, so on more effort than this only the end is.
@@ -37,7 +38,7 @@ class Reader(NamedTuple):
     """It asks the shards for their messages only if it must."""
 
     driver: Driver
-    portions: list[Portion]
+    spread: Spread
     problem: Problem
     wanted: Longs
     effort: int
@@ -48,8 +49,8 @@ class Reader(NamedTuple):
         if len(self.wanted):
             scopes = self.problem.factors.take(self.wanted)
             tables = factor_beliefs(scopes, self._messages(costs, scopes, self.wanted))
-        marginals, own = variable_marginals(self.problem, costs)
-        return Beliefs(marginals, tables, log_z + own)
+        log_z += to_marginals(self.problem, costs)
+        return Beliefs(costs, tables, log_z)
 
     def best(self, last: bool, converged: bool) -> Beliefs:
         problem, (costs, _) = self.problem, self._costs()
@@ -71,20 +72,22 @@ class Reader(NamedTuple):
     def _costs(self) -> tuple[Floats, float]:
         """Each variable's belief, and the factors' share of log Z."""
         costs, pieces = np.empty(len(self.problem.unary)), self.driver.finish()
-        for portion, piece in zip(self.portions, pieces, strict=True):
-            costs[portion.states] = piece.values
+        for portion, piece in zip(self.spread.portions, pieces, strict=True):
+            put_runs(costs, self.problem.firsts, portion.variables, piece.values)
         return costs, sum(float(piece.terms[0]) for piece in pieces)
 
     def _messages(self, costs: Floats, scopes: Factors, ids: Longs) -> Messages:
         """Of the factors `ids`, which are those of `scopes`."""
-        places = np.full(len(self.problem.factors.form), -1)
-        places[ids] = np.arange(len(ids))
-        theirs = [places[portion.factors] for portion in self.portions]
-        parts = self.driver.run([partial(_messages, np.flatnonzero(each >= 0)) for each in theirs])
+        portions = self.spread.portions
+        cuts, order = grouped(self.spread.homes[ids], len(portions))
+        theirs = np.split(order, cuts[1:-1])
+        places = (
+            p.factors.searchsorted(ids[each]) for p, each in zip(portions, theirs, strict=True)
+        )
+        parts = self.driver.run([partial(_messages, each) for each in places])
         starts = starts_of(scopes.states[scopes.variables])
         sent, ends = np.empty(starts[-1], np.float32), starts[scopes.starts]
         for each, part in zip(theirs, parts, strict=True):
-            each = each[each >= 0]
             sent[runs(ends[each], ends[each + 1] - ends[each])] = part
         return Messages(self.problem.firsts, costs, starts, sent)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...graphs.columns import runs
+from ...graphs.columns import take_runs
 from ...graphs.differences import changed_factors, changed_variables
 from ...graphs.factors import Factors, Flags, Longs
 from ...protocols.graph.banks import Spans, widest
@@ -48,7 +48,7 @@ class Passing:
         return self._loaded is not None and self._dealt[0] is job
 
     def open(self, job: Job, site: Site, options: Options) -> None:
-        _, workers, partition = self.spread(job, options, site.cores)
+        _, workers, partition, _ = self.spread(job, options, site.cores)
         open_seats(self._driver, site, partition.shards, workers)
         if self._driver.tenant is not self._token:
             self._driver.tenant, self._loaded = self._token, None
@@ -75,7 +75,7 @@ class Passing:
         most = max(DEFAULT_ITERATIONS, min(_MOST_ITERATIONS, _AMPLE_EFFORT // job.effort))
         local = warm and settled and busy <= LOCAL * len(variables)
         work = Work(job.effort, most, maximise, True, local, self._spread.partition)
-        reader = Reader(driver, self._spread.portions, problem, wanted, job.effort)
+        reader = Reader(driver, self._spread, problem, wanted, job.effort)
         beliefs, course = iterate(driver, work, reader.best if maximise else reader.marginals, run)
         self._settled = course.converged
         return beliefs, course
@@ -101,12 +101,10 @@ class Passing:
 
 
 def _start(spans: Spans, problem: Problem, portion: Portion, changed: Flags) -> Start:
-    if changed.mean() > LOCAL:
-        return Start(spans, None, problem.unary[portion.states])
     places = np.flatnonzero(changed[portion.variables])
     variables = portion.variables[places]
-    states = runs(problem.firsts[variables], problem.factors.states[variables])
-    return Start(spans, places, problem.unary[states])
+    size = int(problem.factors.states[variables].sum())
+    return Start(spans, places, take_runs(problem.unary, problem.firsts, variables, size))
 
 
 def _load(

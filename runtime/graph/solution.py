@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...graphs.columns import runs, starts_of
+from ...graphs.columns import put_runs, runs, starts_of
 from ...graphs.factors import Flags, Floats, Ints, Longs
 from ...graphs.structure.tree import LEFT_OVER
 from ...protocols.exact.junction import JunctionTree
@@ -93,5 +93,5 @@ class Solution:
             self._memo.marginals = marginals.copy()
             self._memo.replies = marginals[:0] if replies is None else replies
         if beliefs:
-            marginals[job.remainder.states] = beliefs.marginals
+            put_runs(marginals, job.problem.firsts, job.remainder.variables, beliefs.marginals)
         return marginals

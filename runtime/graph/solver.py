@@ -215,7 +215,7 @@ class GraphSolver:
         head = self._subject, "bp" if passing else "exact", int(components.widths.max(initial=0))
         plan = Plan(*head, needs[0], needs[1], components, job.cells)
         if passing:
-            _, workers, partition = self._passing.spread(job, options, site.cores)
+            _, workers, partition, _ = self._passing.spread(job, options, site.cores)
             return replace(
                 plan, passing=len(job.division.core), workers=workers, partition=partition
             )

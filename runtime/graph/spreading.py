@@ -23,6 +23,7 @@ class Spread(NamedTuple):
     portions: list[Portion]
     workers: int | None
     partition: Partition
+    homes: Ints  # each factor's shard
 
 
 def require_usable(options: Options, shape: Shape) -> None:
@@ -56,7 +57,8 @@ def spread(job: Job, options: Options, cores: int, shape: Shape) -> Spread:
     count = shards_wanted(options, cores, job.effort / _EFFORT_PER_THREAD)
     labels, method = given_labels(job, options, shape), _method(options, shape)
     if labels is None and count == 1:
-        return Spread([whole(rest.factors)], options.workers, Partition(method, 1, 0, 1.0))
+        homes = np.zeros(len(efforts), np.int32)
+        return Spread([whole(rest.factors)], options.workers, Partition(method, 1, 0, 1.0), homes)
     if method == "breadth-first":
         homes, owners = in_runs(rest.factors, efforts, count)
     else:
@@ -74,7 +76,7 @@ def spread(job: Job, options: Options, cores: int, shape: Shape) -> Spread:
     count = int(max(owners.max(), homes.max())) + 1
     portions, cut = deal(rest.factors, homes, owners, count)
     partition = Partition.of(method, np.bincount(homes, efforts, count), cut)
-    return Spread(portions, options.workers and min(options.workers, count), partition)
+    return Spread(portions, options.workers and min(options.workers, count), partition, homes)
 
 
 def _method(options: Options, shape: Shape) -> str:
