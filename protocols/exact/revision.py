@@ -62,8 +62,8 @@ class Revision:
     @classmethod
     def of(cls, memo: Memo, problem: Problem, tree: Tree, maximise: bool) -> "Revision | None":
         """None if too much has changed."""
-        changed = changed_variables(problem.firsts, memo.problem.unary, problem.unary)
-        changed = np.flatnonzero(changed)
+        before = memo.problem.unary
+        changed = np.flatnonzero(changed_variables(problem.firsts, before, problem.unary))
         if problem.factors is not memo.problem.factors or (problem.sizes[changed] == 1).any():
             return None
         tops, ranks = subtrees.tops_of(tree), tree.ranks[changed]

@@ -138,6 +138,6 @@ def _accept(order: Largest, agenda: Agenda, wiring: Wiring, place: int) -> None:
         old, new = np.float64(wiring.messages[at]), proposals.messages[at]
         wiring.messages[at] = kept = np.float32(new + order.kept * (old - new))
         wiring.totals[np.uint64(first + i)] += kept - old
-        shrunk = max(shrunk, abs(old) / max(abs(kept), order.unit))
+        shrunk = max(shrunk, abs(old) / max(abs(float(kept)), order.unit))
     proposals.changes[place] *= order.kept * shrunk  # what is left, relative to what is there
     agenda.mark_around(v, seat)
