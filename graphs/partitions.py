@@ -12,6 +12,7 @@ from .factors import Factors, Ints, Longs, scope_of
 
 PARTITIONS = "metis", "breadth-first", "tiles", "nodes"
 MOST_SHARDS = 1024
+_LEAST_IN_A_PART = 4
 
 
 class Partition(NamedTuple):
@@ -104,6 +105,10 @@ def metis(factors: Factors, led_by: Ints, efforts: Longs, count: int) -> Ints:
     ours, theirs = ours[ours != theirs], theirs[ours != theirs]
     ties = coo_array((factors.states[theirs], (ours, theirs)), (variables, variables)).tocsr()
     ties, weights = ties + ties.T, np.bincount(led_by, efforts, variables)
+    # Asked for more parts than it can fill, METIS complains on stdout.
+    count = min(count, max(2, int(np.count_nonzero(weights)) // _LEAST_IN_A_PART))
+    while count > 2 and weights.max() > 1.1 * (heaviest := weights.sum() / (2 * count)):
+        weights = np.minimum(weights, heaviest)
     weights = np.ceil(weights * min(1.0, 2**30 / weights.sum()))  # METIS may have 32-bit sums
     starts, ends, lengths, weights = (
         array.astype(pymetis.zero_copy_dtype())

@@ -51,14 +51,15 @@ def felling(
     """None if the tree is to stay with the driver. `seats` are those that will pass messages."""
     cliques, insisting = job.tree.cliques, options.schedule == COLLECT_DISTRIBUTE
     asked = seats is None and bool(insisting or options.workers or options.partition is not None)
-    if job.question.samples or not (asked or job.cells > 2 * _CELLS_PER_SHARD):
+    large = job.cells + _CELLS_OF_A_CLIQUE * len(cliques) > 2 * _CELLS_PER_SHARD
+    if job.question.samples or not (asked or large):
         return None
     free = np.flatnonzero(cliques["parent"][subtrees.tops_of(job.tree)] == ROOT)
+    cells = cliques["entries"] * job.problem.sizes[cliques["variable"]]
     weights = np.zeros(len(cliques))
-    weights[free] = (
-        cliques["entries"] * job.problem.sizes[cliques["variable"]] + _CELLS_OF_A_CLIQUE
-    )[free]
-    if not len(free) or not (asked or weights.sum() > _CELLS_PER_CLIQUE * len(cliques)):
+    weights[free] = cells[free] + _CELLS_OF_A_CLIQUE
+    least = 2 * _CELLS_PER_SHARD if options.workers else _CELLS_PER_CLIQUE * len(cliques)
+    if weights.sum() <= (0 if asked else least):
         return None
     labels = given_labels(job, options, shape) if asked else None
     method = "subtrees" if labels is None else "nodes" if options.partition == "nodes" else "given"
@@ -72,7 +73,7 @@ def felling(
     pieces = np.full(len(cliques), HOME, np.int32)
     pieces[free] = partitions.numbered(labels[free])
     stages, count = subtrees.stages_of(job.tree, pieces), int(pieces.max()) + 1
-    if not asked:
+    if not (asked or options.workers):  # which also share out the memory
         loads = np.zeros((stages.max() + 1, count))
         np.add.at(loads, (stages[free], pieces[free]), weights[free])
         if loads.sum() < _LEAST_GAIN * loads.max(axis=1).sum():

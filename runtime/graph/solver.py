@@ -68,6 +68,7 @@ class GraphSolver:
         self.factors, self._subject, self._name, self._driver = factors, subject, name, driver
         self._planner, self._passing = Planner(factors, reused), Passing(driver, shape)
         self._shape, self._reused, self._arena = shape, reused, np.empty(0)
+        self._lent = 0  # the bytes of junction tree that the shards keep
         self._memo: tuple[Job, Memo] | None = None
 
     def renew(self, factors: Factors, name: Callable[[int], str]) -> bool:
@@ -113,7 +114,7 @@ class GraphSolver:
     def _solve(self, job: Job, unary: Floats, site: Site, run: Run) -> Findings:
         options, question, maximise = run.options, job.question, job.question.maximise
         passing = bool(job.wide) and options.method != "exact" and _asks_about_wide(job)
-        cuts, held = self._felling(job, options, site, passing), self._arena.nbytes
+        cuts, held = self._felling(job, options, site, passing), self._held
         needed = self._bytes(job, options, site, maximise, cuts)
         held += job.passing_bytes if self._passing.holds(job) else 0
         if needed > (allowed := allowance(options, needed, held, site)).bytes:
@@ -121,6 +122,11 @@ class GraphSolver:
         if job.wide and options.method == "exact":
             raise TooLarge(f"{self._plan(job, options, site)}: that does not fit in memory")
 
+        if cuts:
+            self._arena = np.empty(0)
+        elif self._lent:
+            self._driver.close()
+        self._lent = 0
         if passing:
             self._passing.open(job, site, options)
         elif cuts:
@@ -134,9 +140,14 @@ class GraphSolver:
         if memo:
             memo.problem, memo.energy, memo.left_over = job.problem, tree.energy, sent
             self._memo = job, memo
+        self._lent = 8 * job.layout.size if cuts else 0
         if isinstance(tree, Forest) and not passing:
             course = tree.course
         return Findings(job.components("bp" if passing else "skipped"), course, **found)
+
+    @property
+    def _held(self) -> int:
+        return self._arena.nbytes + self._lent
 
     def _exact_part(self, job: Job, cuts: Felling | None, run: Run) -> tuple[Exact, Memo | None]:
         """With a memo for the next solve, if the model is large and that may be worth having."""
@@ -172,7 +183,7 @@ class GraphSolver:
         cuts = felling(job, options, site.cores, self._shape, seats)
         if cuts and not cuts.asked:
             needed = self._bytes(job, options, site, job.question.maximise, cuts)
-            return cuts if needed <= allowance(options, needed, 0, site).bytes else None
+            return cuts if needed <= allowance(options, needed, self._held, site).bytes else None
         return cuts
 
     def _read(

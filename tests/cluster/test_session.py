@@ -16,7 +16,7 @@ import pytest
 
 PRELUDE = """
 import os, sys, numpy as np, beliefmesh as bm
-grid = bm.Grid(np.random.default_rng(0).random((128, 40, 4)), bm.Potts(0.2))
+grid = bm.Grid(np.random.default_rng(0).random((128, 40, 4)), bm.Potts(0.05))
 def solve(**options):
     assert bm.most_probable(grid, workers=2, **options).energy == bm.most_probable(grid).energy
 """

@@ -221,8 +221,8 @@ def test_work_goes_where_beliefs_still_move(schedule):
     chain = graph.add_variables(150)
     graph.add_factors(np.stack([chain[:-1], chain[1:]], axis=1), costs=8 * (1 - np.eye(2)))
     graph.add_factor([chain[0]], costs=[0, 3])
-    everywhere = bm.marginals(graph, method="bp", schedule="flooding")
-    result = bm.marginals(graph, method="bp", schedule=schedule)
+    everywhere = bm.marginals(graph, method="bp", schedule="flooding", tol=1e-5)
+    result = bm.marginals(graph, method="bp", schedule=schedule, tol=1e-5)
     np.testing.assert_allclose(result.marginals, everywhere.marginals, atol=1e-3)
     assert result.trace[-1].messages < everywhere.trace[-1].messages / 3
 

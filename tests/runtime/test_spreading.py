@@ -1,5 +1,6 @@
 """How variables and cliques are divided among shards, and what is reported of that."""
 
+import ctypes
 from itertools import pairwise
 
 import numpy as np
@@ -37,6 +38,16 @@ def test_metis_balances_the_cost_of_messages_and_not_the_count_of_variables():
     fewer, more = sorted(each.messages for each in result.trace[0].shards)
     assert result.partition.balance < 1.05
     assert more > 2 * fewer
+
+
+@pytest.mark.parametrize("variables", [3, 20, 1000])
+def test_metis_is_silent_on_a_small_or_lopsided_graph(variables, capfd):
+    graph = random_pairwise(variables, 2)
+    graph.add_factor([0, *graph.add_variables(2, 200)], costs=np.zeros((2, 200, 200)))
+    for threads in 2, 9, 64:
+        assert bm.plan(graph, method="bp", partition="metis", threads=threads).shards <= threads
+    ctypes.CDLL(None).fflush(None)
+    assert capfd.readouterr().out == ""
 
 
 def test_the_users_assignment_is_kept_and_measured():

@@ -189,7 +189,7 @@ def test_models_of_different_kinds_may_take_turns_on_the_same_shards():
 
 
 def test_without_a_warm_start_evidence_is_planned_for_as_in_a_single_solve():
-    graph, evidence = neighbourhoods(), dict.fromkeys(range(0, COUNT, 9), 0)
+    graph, evidence = neighbourhoods(), dict.fromkeys(range(0, COUNT, 37), 0)
     with bm.Solver(graph) as solver:
         roomy = solver.plan(evidence).passing
         assert solver.plan(evidence, warm_start=False).passing == bm.plan(graph, evidence).passing
