@@ -1,5 +1,7 @@
 """Each schedule's time for one message, and its time to the tolerance, on one thread."""
 
+import warnings
+
 import numpy as np
 from models import geometric_arrays, graph_of
 from timing import ms, row, start_table
@@ -9,20 +11,22 @@ import beliefmesh as bm
 SCHEDULES = "loopy", "settling", "flooding", "async", "residual", "spanning-tree"
 
 
-def measure(solver, verb, schedule):
-    solve = getattr(solver, verb)
-    lasts = [solve(schedule=schedule).trace[-1] for _ in range(4)][1:]
-    seconds = np.median([last.shards[0].compute for last in lasts])
-    return f"{1e9 * seconds / lasts[0].messages:.3g} ns, {ms(seconds)}"
+def measure(solver, schedule):
+    """An asterisk marks a run that did not converge."""
+    _, *results = (solver.marginals(schedule=schedule) for _ in range(3))
+    seconds = min(result.trace[-1].shards[0].compute for result in results)
+    each = 1e9 * seconds / results[0].trace[-1].messages
+    return f"{each:,.{int(each < 10)}f} ns, {ms(seconds)}{'' if results[0].converged else '*'}"
 
 
 def compare(name, model, schedules=SCHEDULES):
     with bm.Solver(model, method="bp", threads=1, warm_start=False, max_iterations=200) as solver:
-        cells = [measure(solver, "marginals", each) for each in schedules]
+        cells = [measure(solver, each) for each in schedules]
     row(name, *cells)
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", bm.ConvergenceWarning)
     rng = np.random.default_rng(0)
     start_table("Schedules", "Model", *SCHEDULES)
     for variables, states in (2_000, 2), (200_000, 2), (200_000, 8):
