@@ -28,6 +28,11 @@ _SMALLEST_PROBABILITY = 2.0**-126
 LARGEST_SCALED_COUPLING = 16.0
 
 
+def noise_within(tol: float) -> float:
+    """Changes up to this are float32 rounding, and must not add up to look like more."""
+    return min(2.0**-22, tol / 4)
+
+
 @inlined
 def _cost_inverse(total: Lanes) -> Lanes:
     return 0.0 - minimum(total, 16 * LARGEST_COST)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from ...graphs.arrays import writable
 from ...graphs.errors import OptionError
 from ...graphs.factors import Factors, Floats, Ints, Longs
+from ..semirings import noise_within
 from ..shard import Batch, Link, Piece, Route, exchange
 from .agenda import PAUSE, Numbers, Restless
 from .banks import Banks, Spans
@@ -24,7 +25,6 @@ from .trees import covering_trees, depths
 
 # A chosen factor costs several times what it does in a sweep, and a variable has several factors.
 _CROWDED = 1 / 8
-_NOISE = 2.0**-22  # float32 rounding
 _GRAIN = 2.0**-30  # of the unit: costs are rounded to this where they are summed
 
 
@@ -171,7 +171,7 @@ class GraphShard:
         if self._floor > tol:
             np.maximum(pending, self._floor, out=pending)
             self._floor = 0.0
-        return Tracker(pending, self.banks.agenda.receivers, min(_NOISE, tol / 4))
+        return Tracker(pending, self.banks.agenda.receivers, noise_within(tol))
 
     def _sweep(self, tracker: Tracker, damping: float, mode: int) -> float:
         tracker.pending.fill(0)

@@ -23,7 +23,7 @@ class Tracker(NamedTuple):
 
     pending: NDArray[np.float32]  # [variables]: since its factors were last updated
     receivers: NDArray[np.uint32]  # the variable at each of the wiring's `places`
-    noise: float  # changes up to this are rounding, and must not add up
+    noise: float  # is taken off each change
 
 
 @kernel

@@ -15,14 +15,13 @@ from numpy.typing import NDArray
 from ...graphs.lanes import WIDTH
 from ...graphs.strips import Strip
 from ..recurrences import Recurrence
-from ..semirings import Semiring
+from ..semirings import Semiring, noise_within
 from ..shard import Batch
 from .layout import Level, from_blocks, from_slots, to_blocks, to_slots
 from .memory import Scratch
 from .sweep import SAVED_ROWS, Pass, sweep
 
 _NEAR = 2  # an iteration carries news this many rows
-_NOISE = 2.0**-22  # float32 rounding, which must not add up
 
 
 class Tile:
@@ -109,7 +108,7 @@ class Tile:
             self._sweep_holding(
                 np.concatenate([self._beside(first, last), gaps]), [span], damping, True
             )
-        changes = np.maximum(self._changes[rows].max(axis=1) - min(_NOISE, tol / 4), 0)
+        changes = np.maximum(self._changes[rows].max(axis=1) - noise_within(tol), 0)
         self.moved[rows] += changes
         self._untold[:, rows] += changes
 

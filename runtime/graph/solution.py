@@ -11,10 +11,8 @@ from ...protocols.exact.junction import JunctionTree
 from ...protocols.exact.revision import Memo, Revision
 from ..options import Options
 from .beliefs import Beliefs
-from .forest import Forest
+from .eliminating import Exact
 from .job import Job
-
-Exact = JunctionTree | Forest | Revision
 
 
 def factors_to_read(job: Job) -> Longs:

@@ -12,8 +12,6 @@ from ...graphs.differences import differ_only_in_costs
 from ...graphs.errors import ImpossibleEvidence, TooLarge
 from ...graphs.factors import MAX_TABLE_ENTRIES, Factors, Floats, Ints, energy_of
 from ...protocols.exact.enumeration import BYTES_PER_ASSIGNMENT, Enumeration
-from ...protocols.exact.junction import JunctionTree
-from ...protocols.exact.revision import Memo, Revision
 from ...protocols.problem import Contradiction
 from ..driver import Driver, Run
 from ..options import Options
@@ -21,16 +19,16 @@ from ..plan import Plan, size_text, vast
 from ..result import Component
 from ..site import WORKER_BYTES, Site, allowance, local_site
 from ..trace import Course
-from .forest import Felling, Forest, felling
+from .eliminating import Eliminating
+from .felling import Felling, felling
+from .forest import Forest
 from .job import Job
 from .passing import Passing
 from .planner import Planner, blamed
 from .question import Question
 from .seats import open_seats
-from .solution import Exact, Solution, factors_to_read
+from .solution import Solution, factors_to_read
 from .spreading import Shape, require_usable
-
-_WORTH_REVISING = 1 << 12  # cliques
 
 
 class Findings(NamedTuple):
@@ -67,9 +65,7 @@ class GraphSolver:
     ) -> None:
         self.factors, self._subject, self._name, self._driver = factors, subject, name, driver
         self._planner, self._passing = Planner(factors, reused), Passing(driver, shape)
-        self._shape, self._reused, self._arena = shape, reused, np.empty(0)
-        self._lent = 0  # the bytes of junction tree that the shards keep
-        self._memo: tuple[Job, Memo] | None = None
+        self._shape, self._eliminating = shape, Eliminating(driver, reused)
 
     def renew(self, factors: Factors, name: Callable[[int], str]) -> bool:
         """Take factors that differ only in their costs, and keep the plan. False for any others."""
@@ -114,7 +110,7 @@ class GraphSolver:
     def _solve(self, job: Job, unary: Floats, site: Site, run: Run) -> Findings:
         options, question, maximise = run.options, job.question, job.question.maximise
         passing = bool(job.wide) and options.method != "exact" and _asks_about_wide(job)
-        cuts, held = self._felling(job, options, site, passing), self._held
+        cuts, held = self._felling(job, options, site, passing), self._eliminating.held
         needed = self._bytes(job, options, site, maximise, cuts)
         held += job.passing_bytes if self._passing.holds(job) else 0
         if needed > (allowed := allowance(options, needed, held, site)).bytes:
@@ -122,60 +118,21 @@ class GraphSolver:
         if job.wide and options.method == "exact":
             raise TooLarge(f"{self._plan(job, options, site)}: that does not fit in memory")
 
-        if cuts:
-            self._arena = np.empty(0)
-        elif self._lent:
-            self._driver.close()
-        self._lent = 0
+        self._eliminating.make_room(cuts)
         if passing:
             self._passing.open(job, site, options)
         elif cuts:
             open_seats(self._driver, site, cuts.partition.shards, cuts.workers)
-        tree, memo = self._exact_part(job, cuts, run)
+        tree, memo = self._eliminating.collect(job, cuts, run)
         beliefs, course, sent = None, Course(), tree.left_over() if passing else None
         if sent:
             problem = job.remainder.problem(job.problem, sent)
             beliefs, course = self._passing.run(job, problem, factors_to_read(job), run)
         found = self._read(Solution(job, tree, beliefs, options, memo), question, unary, run)
-        if memo:
-            memo.problem, memo.energy, memo.left_over = job.problem, tree.energy, sent
-            self._memo = job, memo
-        self._lent = 8 * job.layout.size if cuts else 0
+        self._eliminating.keep(job, cuts, tree, memo, sent)
         if isinstance(tree, Forest) and not passing:
             course = tree.course
         return Findings(job.components("bp" if passing else "skipped"), course, **found)
-
-    @property
-    def _held(self) -> int:
-        return self._arena.nbytes + self._lent
-
-    def _exact_part(self, job: Job, cuts: Felling | None, run: Run) -> tuple[Exact, Memo | None]:
-        """With a memo for the next solve, if the model is large and that may be worth having."""
-        known, self._memo, question = self._memo, None, job.question
-        plain = question.variables is None and not (len(question.factors) or question.samples)
-        large = len(job.tree.cliques) > _WORTH_REVISING and not (cuts and cuts.asked)
-        keeping = self._reused and plain and large
-        usable = known and known[0] is job and keeping and run.options.warm_start
-        if (
-            known
-            and usable
-            and (tree := Revision.of(known[1], job.problem, job.tree, question.maximise))
-        ):
-            return tree, known[1]
-        whole = Forest(job, cuts, self._driver, run) if cuts else self._collected(job, run)
-        return whole, Memo(job.problem, whole.energy) if keeping else None
-
-    def _collected(self, job: Job, run: Run) -> JunctionTree:
-        def progress(done: int, entries: int) -> None:
-            run.report("Eliminating variables", done, entries)
-            if run.options.method == "exact" and done < entries and run.seconds_left < 0:
-                raise TooLarge(f"the exact answer takes more than {run.options.time_limit:g} s")
-
-        if len(self._arena) < job.layout.size:
-            del self._arena
-            self._arena = np.empty(job.layout.size)
-        maximise = job.question.maximise
-        return JunctionTree(job.problem, job.tree, job.layout, maximise, self._arena, progress)
 
     def _felling(self, job: Job, options: Options, site: Site, passing: bool) -> Felling | None:
         """Cuts that were chosen only for speed are given up if they need too much memory."""
@@ -183,7 +140,11 @@ class GraphSolver:
         cuts = felling(job, options, site.cores, self._shape, seats)
         if cuts and not cuts.asked:
             needed = self._bytes(job, options, site, job.question.maximise, cuts)
-            return cuts if needed <= allowance(options, needed, self._held, site).bytes else None
+            return (
+                cuts
+                if needed <= allowance(options, needed, self._eliminating.held, site).bytes
+                else None
+            )
         return cuts
 
     def _read(

@@ -131,8 +131,8 @@ def test_exact_components_beside_a_wide_one_are_spread_over_its_shards(verb, mon
         pairs = clique[np.stack(np.triu_indices(9, 1), axis=1)]
         graph.add_factors(pairs, costs=rng.normal(size=(len(pairs), 3, 3)))
     alone, made = verb(graph, threads=1, tol=1e-6), []
-    monkeypatch.setattr("beliefmesh.runtime.graph.forest._CELLS_PER_SHARD", 1)
-    monkeypatch.setattr("beliefmesh.runtime.graph.forest._CELLS_PER_CLIQUE", 1)
+    monkeypatch.setattr("beliefmesh.runtime.graph.felling._CELLS_PER_SHARD", 1)
+    monkeypatch.setattr("beliefmesh.runtime.graph.felling._CELLS_PER_CLIQUE", 1)
     collect = shard.Subtree._upwards
     monkeypatch.setattr(shard.Subtree, "_upwards", lambda self: made.append(1) or collect(self))
     spread = verb(graph, threads=3, tol=1e-6)
