@@ -18,13 +18,16 @@ from .block import Scratch
 from .layout import Wiring, entries_for
 from .sweep import APART, Tracker
 
-_CHOSEN, _DEPTH, _THRESHOLD, _RATIO = range(4)  # the entries of `Proposals.state`
+_CHOSEN, _DEPTH, _THRESHOLD, _RATIO, _CALLS = range(5)  # the entries of `Proposals.state`
 
 _SPLASH_DEPTH = 2
 # A search takes the changes within this ratio of the largest. It reaches lower until they are at
 # least these shares of all the messages, and of the factors that the last ones outdated.
-_NEARLY = 0.7
+_NEARLY = 0.8
 _SHARE_OF_ALL, _SHARE_OF_OUTDATED = 1024, 16
+_FREE_TO_SEARCH = 8192  # messages, which do not count towards all
+# After so many calls these ratios take turns, which breaks cycles that any one of them falls into.
+_STEADY_CALLS, _LATER_RATIOS = 8, (0.8, 0.97, 0.6)
 
 
 class Proposals(NamedTuple):
@@ -44,7 +47,7 @@ def proposals(agenda: Agenda, wiring: Wiring, firsts: Longs) -> Proposals:
     slots = len(agenda.around)
     changes = np.zeros(slots + WIDE - slots % WIDE, np.float32)
     by_place = changes, np.empty(slots, np.uint32), np.empty(slots, np.int64)
-    state = np.array([0, 0, np.inf, _NEARLY])
+    state = np.array([0, 0, np.inf, _NEARLY, 0])
     result = Proposals(
         np.empty_like(wiring.messages), *by_place, firsts, np.empty(slots, np.uint32), state
     )
@@ -68,6 +71,7 @@ def _index(agenda: Agenda, wiring: Wiring, proposals: Proposals) -> None:
 def renew(agenda: Agenda, proposals: Proposals, pending: NDArray[np.float32]) -> None:
     """Queue the factors that have been disturbed from outside."""
     proposals.state[_CHOSEN], proposals.state[_THRESHOLD] = 0, np.inf
+    proposals.state[_CALLS] += 1
     mark_restless(agenda, pending, 0.0)
     agenda.queue_marked()
 
@@ -123,10 +127,14 @@ def _search(order: Largest, outdated: int) -> None:
         while lanes:
             proposals.chosen[np.uint64(count)] = i * WIDE + lowest_bit(lanes)
             count, lanes = count + 1, lanes & (lanes - np.uint64(1))
-    wanted = max(len(proposals.chosen) // _SHARE_OF_ALL, outdated // _SHARE_OF_OUTDATED)
+    wanted = max(
+        (len(proposals.chosen) - _FREE_TO_SEARCH) // _SHARE_OF_ALL, outdated // _SHARE_OF_OUTDATED
+    )
     ratio = state[_RATIO] * _NEARLY if count < wanted else state[_RATIO] / _NEARLY
     state[_CHOSEN], state[_DEPTH], state[_THRESHOLD] = count, 0, threshold
-    state[_RATIO] = min(max(ratio, 1e-3), _NEARLY)
+    calls = int(state[_CALLS])
+    ceiling = _LATER_RATIOS[calls % len(_LATER_RATIOS)] if calls > _STEADY_CALLS else _NEARLY
+    state[_RATIO] = min(max(ratio, 1e-3), ceiling)
 
 
 @inlined
