@@ -1,9 +1,11 @@
 from .graphs.denoising import denoising_grid as denoising_grid
 from .graphs.errors import BeliefMeshError as BeliefMeshError
+from .graphs.errors import CheckpointError as CheckpointError
 from .graphs.errors import ClusterError as ClusterError
 from .graphs.errors import ConvergenceWarning as ConvergenceWarning
 from .graphs.errors import FormatError as FormatError
 from .graphs.errors import ImpossibleEvidence as ImpossibleEvidence
+from .graphs.errors import Interrupted as Interrupted
 from .graphs.errors import ModelError as ModelError
 from .graphs.errors import OptionError as OptionError
 from .graphs.errors import TooLarge as TooLarge
@@ -12,6 +14,8 @@ from .graphs.factor_graph import FactorGraph as FactorGraph
 from .graphs.formats import read as read
 from .graphs.formats import read_evidence as read_evidence
 from .graphs.formats import write as write
+from .graphs.formats.shards import ShardedGraph as ShardedGraph
+from .graphs.formats.shards import write_shards as write_shards
 from .graphs.grid import Grid as Grid
 from .graphs.images import read_image as read_image
 from .graphs.images import write_image as write_image
@@ -29,6 +33,7 @@ from .graphs.pairwise import TruncatedQuadratic as TruncatedQuadratic
 from .graphs.segmentation import scribble_labels as scribble_labels
 from .graphs.segmentation import segmentation_grid as segmentation_grid
 from .graphs.stereo import stereo_grid as stereo_grid
+from .graphs.tiles import Tiles as Tiles
 from .graphs.trellis import FactorKind as FactorKind
 from .graphs.trellis import Step as Step
 from .plots import plot_trace as plot_trace

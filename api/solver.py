@@ -8,30 +8,38 @@ import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from beliefmesh.graphs import evidence as graph_evidence
 from beliefmesh.graphs import grid
-from beliefmesh.graphs.errors import ConvergenceWarning, ModelError, OptionError
+from beliefmesh.graphs.atomic import require_folder
+from beliefmesh.graphs.errors import ConvergenceWarning, Interrupted, ModelError, OptionError
 from beliefmesh.graphs.factor_graph import FactorGraph
+from beliefmesh.graphs.formats.npy import save_array
+from beliefmesh.graphs.formats.shards import ShardedGraph
 from beliefmesh.graphs.grid import Grid
 from beliefmesh.graphs.variables import Variable
 from beliefmesh.protocols.schedules import COLLECT_DISTRIBUTE
+from beliefmesh.runtime import checkpoints
 from beliefmesh.runtime.driver import Driver, Run
 from beliefmesh.runtime.graph.named import NamedSolver, listed_variables, marginals_question
 from beliefmesh.runtime.graph.question import NOTHING, Question
+from beliefmesh.runtime.graph.stored import plan_stored, solve_stored
 from beliefmesh.runtime.grid.solver import GridSolver
+from beliefmesh.runtime.interrupts import Interrupt
 from beliefmesh.runtime.options import Options, whole_option
 from beliefmesh.runtime.plan import Plan
 from beliefmesh.runtime.progress import progress_bar
 from beliefmesh.runtime.result import Result
 from beliefmesh.runtime.site import Site, local_site
 
-Model = Grid | FactorGraph
+Model = Grid | FactorGraph | ShardedGraph
 Evidence = grid.Evidence | graph_evidence.Evidence | None
 Variables = Sequence[Variable] | ArrayLike
 
@@ -81,6 +89,8 @@ class Solver:
 
     def log_partition(self, evidence: Evidence = None, **options: Any) -> Result:
         """`log_z` alone. For a Bayes net it is the log of the evidence's probability."""
+        if self._options(options).output is not None:
+            raise OptionError("log_partition has no array to write to output")
         return self._ask(Question(variables=NOTHING), evidence, options)
 
     def joint_marginal(
@@ -102,6 +112,8 @@ class Solver:
         chosen = self._options(options)
         if isinstance(self.model, Grid):
             return self._grids.plan(self.model, evidence, chosen)
+        if isinstance(self.model, ShardedGraph):
+            return plan_stored(self.model, chosen)
         return self._graphs.plan(self.model, evidence, chosen)
 
     def update(self, model: Model | None = None, **changes: Any) -> None:
@@ -114,6 +126,8 @@ class Solver:
         if isinstance(model, Grid) and (model is self.model or changes):
             model = model.replace(**changes)
         elif changes:
+            if isinstance(model, ShardedGraph):
+                raise ModelError("a ShardedGraph cannot be changed; write another")
             if "factors" not in changes:
                 raise ModelError("say which tables of a FactorGraph to change, with factors=")
             model = model.replace(**changes)
@@ -134,14 +148,26 @@ class Solver:
         def solve(run: Run) -> Result:
             if isinstance(self.model, Grid):
                 return self._grids.solve(self.model, question, evidence, run)
+            if isinstance(self.model, ShardedGraph):
+                return solve_stored(self._driver, self.model, question, evidence, run)
             return self._graphs.solve(self.model, question, evidence, run)
 
         return self._run(solve, changes)
 
     def _run(self, solve: Callable[[Run], Result], changes: dict[str, Any]) -> Result:
         options = self._options(changes)
+        if options.checkpoint is not None:
+            checkpoints.prepare(Path(options.checkpoint))
+        if options.output is not None:
+            require_folder(Path(options.output))
         with progress_bar(options.progress) as report:
-            result = solve(Run(options, report, time.perf_counter(), options.method == "auto"))
+            run = Run(options, report, time.perf_counter(), options.method == "auto", Interrupt())
+            result, losses = self._driver.persist(partial(solve, run), run)
+        result = replace(result, recoveries=losses) if losses else result
+        if options.output is not None:
+            _write_answer(result, Path(options.output))
+        if run.interrupt.pressed:
+            raise Interrupted(result)
         if options.tol and not result.converged:
             _warn(f"the answer is {result.status}", ConvergenceWarning)
         return result
@@ -157,6 +183,8 @@ class Solver:
     def _graph(self, what: str) -> FactorGraph:
         if isinstance(self.model, Grid):
             raise ModelError(f"for {what}, convert the Grid with FactorGraph.from_grid")
+        if isinstance(self.model, ShardedGraph):
+            raise ModelError(f"a ShardedGraph has no {what}")
         return self.model
 
     def _exact(self, verb: str, changes: dict[str, Any]) -> dict[str, Any]:
@@ -225,6 +253,14 @@ def shutdown() -> None:
         session.shutdown()
 
 
+def _write_answer(result: Result, path: Path) -> None:
+    """Unless the shards have written it."""
+    answers = result.assignment, result.marginals, result.samples, result.joint
+    answer = next((each for each in answers if each is not None), None)
+    if not isinstance(answer, np.memmap):
+        save_array(path, np.asarray(answer))
+
+
 def _warn(text: str, category: type[Warning] = UserWarning) -> None:
     """Blame the first caller outside this file."""
     frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
@@ -242,9 +278,9 @@ def _site(run: Run) -> Site:
 
 
 def _require_model(model: Any) -> Model:
-    if not isinstance(model, Grid | FactorGraph):
+    if not isinstance(model, Model):
         hint = "; read a file with bm.read" * isinstance(model, str | Path)
         raise ModelError(
-            f"the model must be a Grid or a FactorGraph, not {type(model).__name__}{hint}"
+            f"the model must be a Grid, a FactorGraph or a ShardedGraph, not {type(model).__name__}{hint}"
         )
     return model

@@ -1,109 +1,38 @@
-"""The Ray transport: actors that hold shards and send batches straight to one another."""
+"""The Ray transport: it starts actors, hands them tasks, and replaces those that are lost."""
 
-import threading
-import time
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import ray
-from numpy.typing import NDArray
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import RayError
 
-from ..graphs.errors import BeliefMeshError, ClusterError
-from ..protocols.shard import Batch
-from ..runtime import wire
-from ..runtime.links import Address
-from ..runtime.threads import ThreadTransport
-from ..runtime.transport import Answer, Recipe, Task
+from ..runtime.transport import Answer, Recipe, Task, WorkerLost
 from . import session
-from .placement import Reservation
+from .census import START_SECONDS
+from .placement import Need, Placer, Seat
+from .watch import Watch, answer
+from .worker import THREADS, Roster, Worker
 
-# A worker that answers nothing for this long counts as lost. A busy one still answers, since
-# kernels release the GIL.
-SILENCE_SECONDS = 60.0
 _POLL_SECONDS = 1.0
-_CALLS_BETWEEN_CHECKS = 64
-
-
-class Worker:
-    """One actor: a thread for each of its shards, and one more that takes deliveries."""
-
-    def __init__(self) -> None:
-        self._deliveries = _Watch()
-
-    def open(
-        self, recipes: Sequence[Recipe], first: int, homes: list[int], workers: list[Any]
-    ) -> None:
-        """`homes` has the worker of every shard."""
-        encoders: dict[int, wire.Encoder] = defaultdict(wire.Encoder)  # one for each sending thread
-
-        def courier(address: Address, batch: Batch) -> None:
-            sender, receiver, _ = address
-            packed, worker = encoders[sender].pack(batch), homes[receiver]
-            self._deliveries.add(workers[worker].deliver.remote(address, packed), worker)
-
-        self._threads = ThreadTransport(recipes, first, len(homes), courier)
-
-    def run(self, tasks: Sequence[Task[Answer]]) -> list[Answer]:
-        return self._threads.run(tasks)
-
-    @ray.method(concurrency_group="post")  # type: ignore[untyped-decorator]
-    def deliver(self, address: Address, packed: NDArray[np.uint8]) -> None:
-        self._threads.deliver(address, wire.unpack(packed))
-
-    @ray.method(concurrency_group="post")  # type: ignore[untyped-decorator]
-    def ping(self) -> None:
-        """Fails if a batch from here was lost: its receiver would wait for ever."""
-        self._deliveries.check()
-
-
-class _Watch:
-    """Calls that nobody waits for, but whose failure or silence must be noticed."""
-
-    def __init__(self) -> None:
-        self._calls: dict[Any, tuple[int, float]] = {}
-        self._lock = threading.Lock()
-
-    def add(self, call: Any, worker: int) -> None:
-        with self._lock:
-            self._calls[call] = worker, time.monotonic()
-        if len(self._calls) % _CALLS_BETWEEN_CHECKS == 0:
-            self.check()
-
-    def check(self) -> None:
-        with self._lock:
-            for call in ray.wait(list(self._calls), num_returns=len(self._calls), timeout=0)[0]:
-                _answer(call, self._calls.pop(call)[0])
-            for worker, since in self._calls.values():
-                if time.monotonic() - since > SILENCE_SECONDS:
-                    raise ClusterError(
-                        f"worker {worker} has not answered for {SILENCE_SECONDS:g} s"
-                    )
+_ROLL_CALL_SECONDS = 10.0
 
 
 class RayTransport:
-    """A `Transport` that deals its shards out, in order, to `workers` actors."""
+    """A `Mendable` transport that deals its shards out, in order, to `workers` actors."""
 
-    def __init__(self, workers: int, recipes: Sequence[Recipe]) -> None:
+    def __init__(
+        self, workers: int, size: int, recipes: Sequence[Recipe], placer: Placer, patience: float
+    ) -> None:
         self._firsts = [len(recipes) * n // workers for n in range(workers + 1)]
-        homes = np.arange(workers).repeat(np.diff(self._firsts)).tolist()
-        self._ray = session.identity()
-        self._reservation = Reservation(workers, -(-len(recipes) // workers))
-        self.actors: list[Any] = []
+        self._homes = np.arange(workers).repeat(np.diff(self._firsts)).tolist()
+        self._recipes, self._placer, self._patience = recipes, placer, patience
+        self._need = Need(-(-len(recipes) // workers), size // workers)
+        self._ray, self._epoch = session.identity(), 0
+        self._actors: dict[int, Any] = {}
+        self._seats: dict[int, Seat] = {}
         try:
-            actor = ray.remote(concurrency_groups={"post": 1})(Worker)
-            for number in range(workers):
-                self.actors.append(
-                    actor.options(**self._reservation.actor_options(number)).remote()
-                )
-            self._gather(
-                [
-                    worker.open.remote(self._share(recipes, n), self._firsts[n], homes, self.actors)
-                    for n, worker in enumerate(self.actors)
-                ]
-            )
+            self._fill(list(range(workers)))
         except BaseException:
             self.close()
             raise
@@ -113,45 +42,74 @@ class RayTransport:
         return session.identity() == self._ray
 
     def run(self, tasks: Sequence[Task[Answer]]) -> list[Answer]:
-        calls = [actor.run.remote(self._share(tasks, n)) for n, actor in enumerate(self.actors)]
-        return [answer for answers in self._gather(calls) for answer in answers]
+        calls = {actor.run.remote(self._share(tasks, n)): n for n, actor in self._actors.items()}
+        return [each for answers in self._gather(calls, self._patience) for each in answers]
+
+    def mend(self, loss: WorkerLost) -> set[int]:
+        self._dismiss(loss.worker)
+        calls = {actor.abandon.remote(): n for n, actor in self._actors.items()}
+        seconds = min(self._patience, _ROLL_CALL_SECONDS)
+        ready = set(ray.wait(list(calls), num_returns=len(calls), timeout=seconds)[0])
+        lost = [n for call, n in calls.items() if call not in ready or _failed(call)]
+        for worker in lost:
+            self._dismiss(worker)
+        self._fill(lost := sorted([loss.worker, *lost]))
+        return {shard for shard, home in enumerate(self._homes) if home in lost}
 
     def close(self) -> None:
         # Any call to a Ray that is gone would start another, with Ray's own defaults.
-        if self.alive:
-            for actor in self.actors:
-                ray.kill(actor)
-            self._reservation.release()
-        self.actors = []
+        for worker in list(self._actors) if self.alive else ():
+            self._dismiss(worker)
+        self._actors = {}
+
+    def _fill(self, workers: list[int]) -> None:
+        """Start these, and link them with those that there are."""
+        actor = ray.remote(concurrency_groups=THREADS)(Worker)
+        seats = self._placer.place(len(workers), self._need, self._seats.values())
+        for worker, seat in zip(workers, seats, strict=True):
+            self._seats[worker] = seat
+            self._actors[worker] = actor.options(**seat.actor_options()).remote()
+        self._epoch, actors = self._epoch + 1, [each for _, each in sorted(self._actors.items())]
+        roster = Roster(self._epoch, self._homes, actors, self._patience)
+        calls = {
+            each.open.remote(self._share(self._recipes, n), self._firsts[n], roster): n
+            for n, each in enumerate(actors)
+        }
+        self._gather(calls, max(self._patience, START_SECONDS))
+
+    def _dismiss(self, worker: int) -> None:
+        ray.kill(self._actors.pop(worker))
+        self._seats.pop(worker).release()
 
     def _share(self, items: Sequence[Any], worker: int) -> Sequence[Any]:
         return items[self._firsts[worker] : self._firsts[worker + 1]]
 
-    def _gather(self, calls: list[Any]) -> list[Any]:
+    def _gather(self, pending: dict[Any, int], patience: float) -> list[Any]:
         """Wait for one call on each worker, but fail as soon as any worker fails or falls silent.
 
         The others may be waiting for a batch from the one that failed, and would wait for ever.
         """
-        pending = {call: worker for worker, call in enumerate(calls)}
-        answers: dict[int, Any] = {}
-        pings = _Watch()
-        while pending:
-            ready, _ = ray.wait(list(pending), timeout=_POLL_SECONDS)
-            for call in ready:
-                worker = pending.pop(call)
-                answers[worker] = _answer(call, worker)
-            if not ready:
-                pings.check()
-                for worker, actor in enumerate(self.actors):
-                    pings.add(actor.ping.remote(), worker)
-        return [answers[worker] for worker in range(len(calls))]
+        answers, pings = {}, Watch(patience)
+        try:
+            while pending:
+                ready, _ = ray.wait(list(pending), timeout=_POLL_SECONDS)
+                for call in ready:
+                    worker = pending.pop(call)
+                    answers[worker] = answer(call, worker)
+                if not ready:
+                    pings.check()
+                    for worker, actor in self._actors.items():
+                        pings.add(actor.ping.remote(), worker)
+        except WorkerLost as loss:
+            if loss.shun_node:
+                self._placer.shunned.add(self._seats[loss.worker].node)
+            raise
+        return [each for _, each in sorted(answers.items())]
 
 
-def _answer(call: Any, worker: int) -> Any:
+def _failed(call: Any) -> bool:
     try:
-        return ray.get(call)
-    except RayError as error:
-        cause = error.cause if isinstance(error, RayTaskError) else error
-        if isinstance(cause, BeliefMeshError):
-            raise cause from None
-        raise ClusterError(f"worker {worker} failed: {type(cause).__name__}: {cause}") from error
+        ray.get(call)
+    except RayError:
+        return True
+    return False

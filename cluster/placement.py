@@ -1,46 +1,88 @@
-"""What a Ray cluster has room for, and where on it the actors go."""
+"""Where on a cluster the workers go."""
 
-from typing import Any
+import heapq
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
-import ray
 from ray.util.placement_group import placement_group, remove_placement_group
-from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-_RESERVE_SECONDS = 3
-
-
-def cores_per_worker(workers: int) -> int:
-    """The most cores that each of so many workers can have, given that none spans two nodes."""
-    nodes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-    fitting = (n for n in range(max(nodes), 0, -1) if sum(cpus // n for cpus in nodes) >= workers)
-    return next(fitting, 1)
+from ..graphs.errors import ClusterError, TooLarge
+from ..runtime.plan import size_text
+from . import census
+from .census import Node
 
 
-def cluster_memory() -> int:
-    resources = ray.cluster_resources()
-    return int(resources.get("memory", 0) + resources.get("object_store_memory", 0))
+class Need(NamedTuple):
+    """Of one worker."""
+
+    cores: int
+    bytes: int
 
 
-class Reservation:
-    """Cores for each worker if the cluster has them free. If not, the workers share what it has.
+class Seat:
+    """One worker's node, and a claim on its cores and memory there for other jobs to see.
 
-    An actor that asks Ray for cores that are not free would wait for ever, and say nothing.
+    The actor does not wait for the claim: asking for what is not free, it would wait for ever.
     """
 
-    def __init__(self, workers: int, cores: int) -> None:
-        self._cores, self._group = cores, None
-        if workers * cores <= ray.available_resources().get("CPU", 0):
-            self._group = placement_group([{"CPU": cores}] * workers)
-            if not self._group.wait(_RESERVE_SECONDS):
-                self.release()
+    def __init__(self, node: Node, need: Need) -> None:
+        self.node, self._claim = node.id, None
+        if node.cores:
+            memory = int(min(need.bytes, node.memory / 2))  # Ray keeps a share for its store
+            bundle = {"CPU": min(need.cores, node.cores)} | ({"memory": memory} if memory else {})
+            selector = {"ray.io/node-id": node.id}
+            self._claim = placement_group([bundle], bundle_label_selector=[selector])
 
-    def actor_options(self, worker: int) -> dict[str, Any]:
-        if self._group is None:
-            return {"num_cpus": 0, "scheduling_strategy": "SPREAD"}
-        strategy = PlacementGroupSchedulingStrategy(self._group, worker)
-        return {"num_cpus": self._cores, "scheduling_strategy": strategy}
+    def actor_options(self) -> dict[str, Any]:
+        return {"num_cpus": 0, "scheduling_strategy": census.on(self.node)}
 
     def release(self) -> None:
-        if self._group is not None:
-            remove_placement_group(self._group)
-            self._group = None
+        if self._claim is not None:
+            remove_placement_group(self._claim)
+
+
+class Placer:
+    """The private Ray's one node needs no census, and the plan has checked its memory."""
+
+    def __init__(self, private: bool) -> None:
+        self._private = private
+        self.shunned: set[str] = set()  # used only if the other nodes have no room
+
+    def place(self, count: int, need: Need, taken: Collection[Seat]) -> list[Seat]:
+        nodes = census.nodes()
+        if self._private:
+            return [Seat(nodes[0], need) for _ in range(count)]
+        held, found = Counter(seat.node for seat in taken), list[Node]()
+        for shunned in False, True:
+            found += census.answering([n for n in nodes if (n.id in self.shunned) == shunned])
+            if chosen := deal(found, count, need, held):
+                for fault in filter(None, (node.fault for node in chosen)):
+                    raise ClusterError(fault)
+                return [Seat(node, need) for node in chosen]
+        if not found:
+            raise ClusterError("no node of the cluster answers")
+        raise (ClusterError if taken else TooLarge)(
+            f"{count} workers of {size_text(need.bytes)} each do not fit on nodes that have "
+            f"{', '.join(size_text(int(node.memory)) for node in found[:8])}; "
+            "with more workers, each would need less"
+        )
+
+
+def deal(nodes: Sequence[Node], count: int, need: Need, held: Counter[str]) -> list[Node] | None:
+    """A node for each worker, or None. A node's workers are consecutive, as neighbours are.
+
+    Each goes where its memory is free, and of those nodes to the one that it leaves least busy.
+    """
+    offers = (
+        (k * need.bytes > node.free_memory, _load(node, k * need.cores), place)
+        for place, node in enumerate(nodes)
+        for k in range(1, count + 1)
+        if (held[node.id] + k) * need.bytes <= node.memory
+    )
+    places = sorted(place for *_, place in heapq.nsmallest(count, offers))
+    return [nodes[place] for place in places] if len(places) == count else None
+
+
+def _load(node: Node, cores: int) -> float:
+    return (node.cores - node.free_cores + cores) / max(node.cores, 1)

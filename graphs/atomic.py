@@ -26,6 +26,21 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
+def publish_folder(draft: Path, path: Path) -> None:
+    """Rename a folder whose files are on disk, and see that the names reach the disk too."""
+    _sync(draft)
+    draft.rename(path)
+    _sync(path.parent)
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def require_folder(path: Path) -> None:
     """Check, before any long work, that a file could go here."""
     if os.path.isdir(path):

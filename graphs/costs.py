@@ -1,7 +1,8 @@
 """A grid's per-pixel costs, which are read or computed a few rows at a time."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,39 @@ class Costs(ABC):
     @abstractmethod
     def at(self, labels: NDArray[np.int32]) -> NDArray[Any]:
         """The [H, W] costs of the given labels."""
+
+    def columns(self, left: int, right: int) -> NDArray[Any]:
+        return self.volume(None)[:, left:right]
+
+
+class ComputedCosts(Costs):
+    """Those that have no quicker way to one label's cost than to compute them all."""
+
+    def at(self, labels: NDArray[np.int32]) -> NDArray[Any]:
+        return StoredCosts(self.volume(None), "costs").at(labels)
+
+
+@dataclass(frozen=True)
+class PixelCosts(ComputedCosts):
+    """A function of each pixel of an image."""
+
+    image: NDArray[Any]
+    labels: int
+    function: Callable[[NDArray[Any]], NDArray[np.float32]]
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.image.shape[0], self.image.shape[1], self.labels
+
+    @property
+    def nbytes(self) -> int:
+        return self.image.nbytes
+
+    def crop(self, start: int, stop: int) -> "PixelCosts":
+        return replace(self, image=self.image[start:stop])
+
+    def volume(self, spare: Spare) -> NDArray[np.float32]:
+        return self.function(self.image)
 
 
 @dataclass(frozen=True)

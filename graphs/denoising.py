@@ -11,7 +11,7 @@ from .arrays import Spare, real_array, real_number, room, whole_number
 from .costs import Costs
 from .errors import ModelError
 from .grid import FREE, Grid
-from .intensities import image_array, intensities, require_same_size, white_level
+from .intensities import compact, image_array, require_same_size, white_level
 from .pairwise import Pairwise, TruncatedLinear
 
 # For 256 labels, with (absolute, squared) differences. They suit 15% salt and pepper and Gaussian
@@ -52,7 +52,7 @@ def denoising_grid(
         raise ModelError("the image must be grey; restore a colour image one channel at a time")
     labels = whole_number(labels, "labels", least=2)
     white = white_level(image) if white is None else white
-    grey = intensities(image, white)[..., 0]
+    grey = compact(image, white)[..., 0]
     clipped = np.clip(grey, 0, 255)
     # Noise overshoots a little, but more than this is a signal that no label could follow.
     if np.abs(grey - clipped).sum() > 0.05 * 255 * known.sum():
@@ -87,7 +87,7 @@ def without_missing(
 
 @dataclass(frozen=True)
 class DenoisingCosts(Costs):
-    grey: NDArray[np.float32]  # [H, W]
+    grey: NDArray[Any]  # [H, W]
     known: NDArray[np.bool_]
     labels: int
     cap: float

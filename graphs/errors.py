@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class BeliefMeshError(Exception):
-    """Base of every error below."""
+    """Base of every error below. `Interrupted` is not an error."""
 
 
 class ModelError(BeliefMeshError, ValueError):
@@ -20,6 +21,10 @@ class FormatError(BeliefMeshError, ValueError):
     """A file cannot be read or written in the format that it calls for."""
 
 
+class CheckpointError(FormatError):
+    """A checkpoint folder belongs to another job or run, or cannot be used."""
+
+
 class ImpossibleEvidence(BeliefMeshError):
     """The evidence and the hard zeros together forbid every assignment."""
 
@@ -29,7 +34,15 @@ class TooLarge(BeliefMeshError):
 
 
 class ClusterError(BeliefMeshError):
-    """Ray could not start, has no room for the job, or lost a worker."""
+    """Ray could not start, has no room for the job, or lost workers too often."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped message passing. `result` is the best answer so far."""
+
+    def __init__(self, result: Any) -> None:
+        super().__init__(f"the answer so far is {result.status}")
+        self.result = result
 
 
 class ConvergenceWarning(UserWarning):

@@ -2,7 +2,9 @@
 
 import copy
 import math
+import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +14,18 @@ from .arrays import Spare, distinct, frozen, real_array, require, require_finite
 from .compiling import kernel
 from .costs import Costs, StoredCosts
 from .errors import ModelError, TooLarge
+from .intensities import StepWeights
 from .pairwise import Distance, Pairwise, Table
 from .scales import checked, the_one_given
+from .tiles import Tiles, mapped_tiles
 
 MAX_LABELS = 1 << 16
 MAX_ROW_ENTRIES = (1 << 31) - 1  # kernels index within a row by int32
 MAX_COUPLING = 1e30
 FREE = -1
 
+Volume = ArrayLike | Costs | os.PathLike[str]
+Weights = tuple[NDArray[Any], NDArray[Any]]
 Evidence = Mapping[tuple[int, int], int] | ArrayLike
 
 
@@ -41,6 +47,7 @@ class Grid:
 
     Args:
         costs: [H, W, K], where +inf forbids a label. Or give `log_potentials` or `potentials`.
+            Each may be `Tiles` or a .npy file, which the shards then read for themselves.
         pairwise: V, as `Potts`, `TruncatedLinear`, `TruncatedQuadratic` or `Table`.
         edge_weights: w, as (vertical [H - 1, W], horizontal [H, W - 1]). 0 removes an edge.
         clamped: pixels with a fixed label, as {(row, column): label} or [H, W] with -1 for free.
@@ -48,12 +55,12 @@ class Grid:
 
     def __init__(
         self,
-        costs: ArrayLike | Costs | None = None,
+        costs: Volume | None = None,
         pairwise: Pairwise | None = None,
         *,
-        log_potentials: ArrayLike | None = None,
-        potentials: ArrayLike | None = None,
-        edge_weights: tuple[ArrayLike, ArrayLike] | None = None,
+        log_potentials: Volume | None = None,
+        potentials: Volume | None = None,
+        edge_weights: tuple[ArrayLike, ArrayLike] | StepWeights | None = None,
         clamped: Evidence | None = None,
     ) -> None:
         self.unary = _unary(*the_one_given(costs, log_potentials, potentials))
@@ -63,9 +70,9 @@ class Grid:
                 f"not {type(pairwise).__name__}"
             )
         self.pairwise: Pairwise = pairwise
-        self.edge_weights = None if edge_weights is None else _weights(edge_weights, self.shape)
+        self._edges = None if edge_weights is None else _weights(edge_weights, self.shape)
         self.clamped = None if clamped is None else _clamps(clamped, self.shape, "clamped")
-        self.coupling = _coupling(pairwise, self.edge_weights, self.shape[2])
+        self.coupling = _coupling(pairwise, self._edges, self.shape[2])
         self._matrix = pairwise.matrix(self.shape[2])
 
     @property
@@ -74,9 +81,19 @@ class Grid:
         return self.unary.shape
 
     @property
+    def edge_weights(self) -> Weights | None:
+        if isinstance(self._edges, StepWeights):
+            self._edges = self._edges.arrays()
+        return self._edges
+
+    @property
     def nbytes(self) -> int:
         """The size of the arrays behind the model."""
-        arrays = [self.unary, self.clamped, *(self.edge_weights or ())]
+        arrays = [
+            self.unary,
+            self.clamped,
+            *(self._edges if isinstance(self._edges, tuple) else ()),
+        ]
         return sum(array.nbytes for array in arrays if array is not None)
 
     @property
@@ -97,15 +114,14 @@ class Grid:
         """A grid like this one, with some of the constructor's arguments changed."""
         kept: dict[str, Any] = {
             "pairwise": self.pairwise,
-            "edge_weights": self.edge_weights,
+            "edge_weights": self._edges,
             "clamped": self.clamped,
         }
         if not changes.keys() & {"costs", "log_potentials", "potentials"}:
             # A stored array is checked again, in case it was changed in place.
             unary = self.unary
-            kept |= (
-                {unary.scale: unary.array} if isinstance(unary, StoredCosts) else {"costs": unary}
-            )
+            scale = unary.scale if isinstance(unary, StoredCosts | Tiles) else "costs"
+            kept[scale] = unary.array if isinstance(unary, StoredCosts) else unary
         return Grid(**(kept | changes))
 
     def observe(self, evidence: Evidence) -> "Grid":
@@ -123,9 +139,11 @@ class Grid:
         """Rows `start` to `stop`, with the whole grid's `coupling`."""
         part = copy.copy(self)
         part.unary = self.unary.crop(start, stop)
-        if self.edge_weights is not None:
-            vertical, horizontal = self.edge_weights
-            part.edge_weights = vertical[start : stop - 1], horizontal[start:stop]
+        if isinstance(self._edges, StepWeights):
+            part._edges = self._edges.crop(start, stop)
+        elif self._edges is not None:
+            vertical, horizontal = self._edges
+            part._edges = vertical[start : stop - 1], horizontal[start:stop]
         if self.clamped is not None:
             part.clamped = self.clamped[start:stop]
         return part
@@ -138,7 +156,7 @@ class Grid:
             band.edge_weights[1][:, left : right - 1],
         )
         clamped = None if band.clamped is None else band.clamped[:, left:right]
-        costs = band.unary.volume(None)[:, left:right]
+        costs = band.unary.columns(left, right)
         return Grid(costs, self.pairwise, edge_weights=weights, clamped=clamped)
 
     def energy(self, labels: ArrayLike) -> float:
@@ -204,6 +222,10 @@ def _add_edge_energies(
 
 
 def _unary(scale: str, value: Any) -> Costs:
+    if isinstance(value := mapped_tiles(value) or value, Tiles):
+        value = replace(value, scale=scale)
+    elif callable(value):
+        raise ModelError(f"give a function as {scale}=bm.Tiles(function, (H, W, K))")
     shape = value.shape if isinstance(value, Costs) else real_array(value, scale).shape
     if len(shape) != 3 or 0 in shape:
         raise ModelError(f"{scale} must have shape [H, W, K], each at least 1, not {shape}")
@@ -215,7 +237,11 @@ def _unary(scale: str, value: Any) -> Costs:
     return value if isinstance(value, Costs) else StoredCosts(checked(scale, value), scale)
 
 
-def _weights(pair: Any, shape: tuple[int, int, int]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _weights(pair: Any, shape: tuple[int, int, int]) -> Weights | StepWeights:
+    if isinstance(pair, StepWeights):
+        if pair.image.shape[:2] == shape[:2]:
+            return pair
+        pair = pair.arrays()  # to be refused below
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise ModelError("edge_weights must be a pair of arrays: (vertical, horizontal)")
     height, width, _ = shape
@@ -259,10 +285,9 @@ def _clamps(value: Evidence, shape: tuple[int, int, int], name: str) -> NDArray[
     return clamps
 
 
-def _coupling(
-    pairwise: Pairwise, weights: tuple[NDArray[Any], NDArray[Any]] | None, labels: int
-) -> Coupling:
-    stored = [distinct(array) for array in weights or () if array.size]
+def _coupling(pairwise: Pairwise, weights: Weights | StepWeights | None, labels: int) -> Coupling:
+    arrays = [weights.extremes] if isinstance(weights, StepWeights) else weights or ()
+    stored = [distinct(array) for array in arrays if array.size]
     extremes = [float(extreme(array)) for array in stored for extreme in (np.min, np.max)] or [1.0]
     if isinstance(pairwise, Distance):
         extremes = [pairwise.weight * extreme for extreme in extremes]

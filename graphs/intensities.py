@@ -1,11 +1,14 @@
 """Images as the energy builders see them: [H, W, channels], from 0 for black to 255 for white."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .arrays import real_array, real_number, require_finite
+from .arrays import real_array, real_number, require_finite, row_chunks
 from .errors import ModelError
 
 
@@ -51,27 +54,68 @@ def intensities(image: NDArray[Any], white: float | None) -> NDArray[np.float32]
     return np.ascontiguousarray(scaled, np.float32)
 
 
-def squared_steps(image: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """The mean over channels of the squared difference across each (vertical, horizontal) edge."""
-    vertical, horizontal = (
-        np.einsum("yxc,yxc->yx", steps, steps) / image.shape[2]
-        for steps in (np.diff(image, axis=0), np.diff(image, axis=1))
-    )
-    return vertical, horizontal
+def compact(image: NDArray[Any], white: float | None) -> NDArray[Any]:
+    """Its `intensities`, left in 8 bits if they fit: they are held whole, and sent to workers."""
+    plain = image.dtype == np.uint8 and white in (None, 255)
+    return image.copy() if plain else intensities(image, white)
+
+
+Pair = tuple[NDArray[np.float32], NDArray[np.float32]]  # for the vertical and the horizontal edges
+
+
+def squared_steps(image: NDArray[Any]) -> Iterator[tuple[int, Pair]]:
+    """The mean over channels of the squared difference across each edge in and under some rows.
+
+    Yields the first of the rows with them.
+    """
+    for start, stop in row_chunks(0, len(image), image[0].size):
+        rows = np.asarray(image[start : stop + 1], np.float32)
+        vertical, horizontal = (
+            np.einsum("yxc,yxc->yx", steps, steps) / image.shape[2]
+            for steps in (np.diff(rows, axis=0), np.diff(rows[: stop - start], axis=1))
+        )
+        yield start, (vertical, horizontal)
+
+
+@dataclass(frozen=True)
+class StepWeights:
+    """Edge weights that follow from an image's steps, and are computed where they are needed."""
+
+    image: NDArray[Any]
+    rule: Callable[[NDArray[np.float32]], NDArray[np.float32]]  # monotonic, of squared steps
+
+    @property
+    def extremes(self) -> NDArray[np.float32]:
+        return self.rule(np.array([0, np.inf], np.float32))
+
+    def crop(self, start: int, stop: int) -> "StepWeights":
+        return replace(self, image=self.image[start:stop])
+
+    def arrays(self) -> Pair:
+        height, width, _ = self.image.shape
+        shapes = (height - 1, width), (height, width - 1)
+        vertical, horizontal = (np.empty(shape, np.float32) for shape in shapes)
+        for start, pair in squared_steps(self.image):
+            for weights, steps in zip((vertical, horizontal), pair, strict=True):
+                weights[start : start + len(steps)] = self.rule(steps)
+        return vertical, horizontal
 
 
 def contrast_weights(
     image: ArrayLike, threshold: float, factor: float, *, white: float | None = None
-) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+) -> Pair:
     """Edge weights that let labels change more cheaply where the image does.
 
     An edge weighs `factor` if its root-mean-square step is below `threshold`, and otherwise 1.
     """
-    array = image_array(image, "image")
+    return by_contrast(compact(image_array(image, "image"), white), threshold, factor).arrays()
+
+
+def by_contrast(image: NDArray[Any], threshold: float, factor: float) -> StepWeights:
     limit = real_number(threshold, "the contrast threshold", least=0) ** 2
     weight = np.float32(real_number(factor, "the contrast factor", least=0))
-    vertical, horizontal = (
-        np.where(steps < limit, weight, np.float32(1))
-        for steps in squared_steps(intensities(array, white))
-    )
-    return vertical, horizontal
+    return StepWeights(image, partial(_two_weights, limit, weight))
+
+
+def _two_weights(limit: float, low: np.float32, steps: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.where(steps < limit, low, np.float32(1))

@@ -20,7 +20,7 @@ class Partition(NamedTuple):
 
     method: str
     shards: int
-    cut: int  # the factors, or edges of a grid or a junction tree, that join different shards
+    cut: int  # the factors, edges or, in a stored graph, variables that join different shards
     balance: float  # the busiest shard's work over the mean
 
     @classmethod

@@ -1,14 +1,23 @@
 """The energy of a segmentation, from scribbles or from a classifier's probabilities."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .arrays import real_array, require, require_finite
+from .costs import PixelCosts
 from .errors import ModelError
 from .grid import FREE, Grid
-from .intensities import image_array, intensities, require_same_size, squared_steps, white_level
+from .intensities import (
+    StepWeights,
+    compact,
+    image_array,
+    require_same_size,
+    squared_steps,
+    white_level,
+)
 from .pairwise import Potts
 
 DEFAULT_WEIGHT = 8.0
@@ -38,19 +47,21 @@ def segmentation_grid(
         probabilities: [H, W, K], or [H, W] for the second of two classes. The cost is -log p,
             with p taken as at least 1e-6.
     """
-    pixels = intensities(image_array(image, "image"), white)
+    pixels = compact(image_array(image, "image"), white)
     if scribbles is not None:
         scribbles = _per_pixel(scribbles, "scribbles", (2,), pixels)
     if probabilities is not None:
-        costs = _probability_costs(_per_pixel(probabilities, "probabilities", (2, 3), pixels))
+        shares = _shares(_per_pixel(probabilities, "probabilities", (2, 3), pixels))
+        costs = PixelCosts(shares, max(shares.shape[2], 2), _probability_costs)
     elif scribbles is not None:
         costs = _colour_costs(pixels, scribbles)
     else:
         raise ModelError("give scribbles, probabilities or both")
-    steps = squared_steps(pixels)
-    mean = sum(float(part.sum()) for part in steps) / max(sum(part.size for part in steps), 1)
-    vertical, horizontal = (_EDGE_FLOOR + np.exp(part / (-2 * mean or 1)) for part in steps)
-    return Grid(costs, Potts(weight), edge_weights=(vertical, horizontal), clamped=scribbles)
+    height, width, _ = pixels.shape
+    total = sum(float(steps.sum()) for _, pair in squared_steps(pixels) for steps in pair)
+    mean = total / max(2 * height * width - height - width, 1)
+    weights = StepWeights(pixels, partial(_edge_weights, mean))
+    return Grid(costs, Potts(weight), edge_weights=weights, clamped=scribbles)
 
 
 def scribble_labels(
@@ -87,7 +98,7 @@ def scribble_labels(
 
 
 def _per_pixel(
-    value: ArrayLike, name: str, dimensions: tuple[int, ...], pixels: NDArray[np.float32]
+    value: ArrayLike, name: str, dimensions: tuple[int, ...], pixels: NDArray[Any]
 ) -> NDArray[Any]:
     array = real_array(value, name)
     if array.ndim not in dimensions or 0 in array.shape:
@@ -98,16 +109,23 @@ def _per_pixel(
     return array
 
 
-def _probability_costs(given: NDArray[Any]) -> NDArray[np.float32]:
+def _edge_weights(mean: float, steps: NDArray[np.float32]) -> NDArray[np.float32]:
+    return _EDGE_FLOOR + np.exp(steps / (-2 * mean or -1))
+
+
+def _shares(given: NDArray[Any]) -> NDArray[np.float32]:
     require((given >= 0) & (given <= 1.001), given, "probabilities", "it must be from 0 to 1")
-    shares = np.atleast_3d(given).astype(np.float32)
+    return np.atleast_3d(given).astype(np.float32)
+
+
+def _probability_costs(shares: NDArray[np.float32]) -> NDArray[np.float32]:
     if shares.shape[2] == 1:
         shares = np.concatenate([1 - shares, shares], axis=2)
     costs: NDArray[np.float32] = -np.log(np.maximum(shares, _LEAST_PROBABILITY))
     return costs
 
 
-def _colour_costs(pixels: NDArray[np.float32], scribbles: NDArray[Any]) -> NDArray[np.float32]:
+def _colour_costs(pixels: NDArray[Any], scribbles: NDArray[Any]) -> PixelCosts:
     """-log of each pixel's colour under each class's smoothed histogram."""
     classes = np.unique(scribbles[scribbles != FREE])
     if len(classes) < 2 or not np.array_equal(classes, np.arange(len(classes))):
@@ -116,15 +134,23 @@ def _colour_costs(pixels: NDArray[np.float32], scribbles: NDArray[Any]) -> NDArr
         )
     channels = pixels.shape[2]
     bins = (_BINS[channels],) * channels
-    cells = np.moveaxis((pixels * (bins[0] / 256)).astype(np.intp), 2, 0)
-    colours = np.ravel_multi_index(tuple(cells), bins, mode="clip")
     blur = np.exp(-0.5 * np.subtract.outer(*[np.arange(bins[0])] * 2) ** 2.0)
     table = np.empty((np.prod(bins), len(classes)), np.float32)
     for label in range(len(classes)):
-        counts = np.bincount(colours[scribbles == label], minlength=len(table)).reshape(bins)
+        counts = np.bincount(_colours(pixels[scribbles == label]), None, len(table)).reshape(bins)
         for _ in range(channels):
             counts = np.tensordot(counts, blur, axes=(0, 0))  # each call turns the axes once
         shares = counts.ravel() / counts.sum()
         table[:, label] = -np.log((1 - _UNSEEN_SHARE) * shares + _UNSEEN_SHARE / len(table))
-    costs: NDArray[np.float32] = table[colours]
-    return costs
+    return PixelCosts(pixels, len(classes), partial(_look_up, table))
+
+
+def _colours(pixels: NDArray[Any]) -> NDArray[np.intp]:
+    """Each pixel's cell of the histogram."""
+    bins = (_BINS[pixels.shape[-1]],) * pixels.shape[-1]
+    cells = np.moveaxis((pixels * np.float32(bins[0] / 256)).astype(np.intp), -1, 0)
+    return np.asarray(np.ravel_multi_index(tuple(cells), bins, mode="clip"))
+
+
+def _look_up(table: NDArray[np.float32], pixels: NDArray[Any]) -> NDArray[np.float32]:
+    return table.take(_colours(pixels), axis=0)

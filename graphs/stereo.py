@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,7 +12,7 @@ from .compiling import inlined, kernel
 from .costs import Costs
 from .errors import ModelError
 from .grid import Grid
-from .intensities import contrast_weights, image_array, intensities, require_same_size, white_level
+from .intensities import by_contrast, compact, image_array, require_same_size, white_level
 from .lanes import WIDTH, Lanes, full_like, gather, maximum, minimum, vectors
 from .pairwise import Pairwise, TruncatedLinear
 
@@ -61,7 +61,7 @@ def stereo_grid(
         raise ModelError(f'margin must be "cap" or "free", not {margin!r}')
     labels = whole_number(disparities, "disparities", least=1)
     white = white_level(left, right) if white is None else white
-    images = intensities(left, white), intensities(right, white)
+    images = compact(left, white), compact(right, white)
     channels = left.shape[2]
     data_weight = 3 / channels if data_weight is None else data_weight
     weight = real_number(data_weight, "data_weight", least=0, most=1e20)
@@ -72,10 +72,10 @@ def stereo_grid(
         cap=real_number(data_cap, "data_cap", least=0, most=1e30),
         squared=bool(squared),
         subpixel=bool(subpixel),
-        whole=subpixel and all((image == np.floor(image)).all() for image in images),
+        whole=subpixel and all(i.dtype == np.uint8 or (i == np.floor(i)).all() for i in images),
         first=labels - 1 if margin == "free" else 0,
     )
-    weights = None if contrast is None else contrast_weights(images[0], *contrast, white=255)
+    weights = None if contrast is None else by_contrast(images[0], *contrast)
     return Grid(StereoCosts(*images, labels, matching), pairwise, edge_weights=weights)
 
 
@@ -90,8 +90,8 @@ class _Matching(NamedTuple):
 
 @dataclass(frozen=True)
 class StereoCosts(Costs):
-    left: NDArray[np.float32]  # [H, W, channels]
-    right: NDArray[np.float32]
+    left: NDArray[Any]  # [H, W, channels]
+    right: NDArray[Any]
     labels: int
     matching: _Matching
 

@@ -10,7 +10,7 @@ class Loopy(Schedule):
     name = "loopy"
 
     def run(self, shard: Shard, link: Link, round: Round) -> float:
-        return iterate(shard, link, round.iterations, round.damping, round.measure)
+        return iterate(shard, link, round.iterations, round.damping, measure=True)
 
 
 def iterate(shard: Shard, link: Link, iterations: int, damping: float, measure: bool) -> float:

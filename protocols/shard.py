@@ -85,8 +85,7 @@ class Round(NamedTuple):
     done: int  # before this round
     damping: float
     tol: float
-    measure: bool  # whether the residual is wanted
-    seconds: float  # until the time limit
+    seconds: float  # until the driver wants to look again
     report: Callable[[float, float], None]  # adds (iterations, residual) so far to the trace
 
 
@@ -98,7 +97,7 @@ class Schedule(ABC):
 
     by_factor = False  # whether it needs a `FactorShard`; a grid is then solved as a factor graph
     damping = 0.0  # unless the user gives one
-    free_running = False  # whether it finds the end by itself, and so gets one long round
+    free_running = False  # whether it finds the end by itself, and so gets rounds by the clock
 
     @abstractmethod
     def run(self, shard: Any, link: Link, round: Round) -> float:
@@ -119,14 +118,38 @@ class Piece(NamedTuple):
 class Part(Shard, Protocol):
     """A shard as the driver sees it: one that holds its part of a model from start to finish."""
 
-    def start(self, link: Link, model: Any, maximise: bool, warm: bool) -> int:
+    def start(self, link: Link | None, model: Any, maximise: bool, warm: bool) -> int:
         """Take what is new in the model and set up the first messages.
 
-        Returns how many of its variables the change has reached.
+        Without a link its neighbours are not starting, and `rejoin` follows. Returns how many of
+        its variables the change has reached.
         """
 
     def finish(self, link: Link) -> Piece:
         """Read the answer. More iterations may follow."""
+
+    def saved(self) -> Batch:
+        """Its state between two rounds."""
+
+    def restore(self, link: Link, saved: Sequence[Callable[[], Batch]]) -> bool:
+        """Once started, take up a state that any number of shards saved.
+
+        Returns False if all the shards must then `rejoin`.
+        """
+
+    def rejoin(self, link: Link) -> None:
+        """Keep its own messages, and hear afresh from its neighbours, which make the same call."""
+
+
+class Holder(Part, Protocol):
+    """A shard that holds on to its answers. The best is part of what it saves."""
+
+    latest: NDArray[Any] | None
+    best: NDArray[Any] | None
+
+    @property
+    def rows(self) -> NDArray[Any]:
+        """Where its values go along the first axis of the whole answer."""
 
 
 def swap(link: Link, batches: dict[int, Batch]) -> dict[int, Batch]:

@@ -3,18 +3,23 @@
 It never carries a message. Shards talk to each other through their transport's links.
 """
 
+import logging
 import math
 import time
 import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+from ..graphs.errors import ClusterError
 from ..protocols.shard import Link, Part, Piece
+from .interrupts import Interrupt
 from .options import Options
 from .progress import Report
 from .site import Site
-from .transport import Answer, Recipe, Task, Transport
+from .transport import Answer, Mendable, Recipe, Task, Transport, WorkerLost
+
+log = logging.getLogger("beliefmesh.driver")
 
 
 class Run(NamedTuple):
@@ -24,9 +29,12 @@ class Run(NamedTuple):
     report: Report
     began: float
     adapting: bool  # whether to respond to messages that do not settle
+    interrupt: Interrupt
 
     @property
     def seconds_left(self) -> float:
+        if self.interrupt.pressed:
+            return 0.0
         limit = math.inf if self.options.time_limit is None else self.options.time_limit
         return self.began + limit - time.perf_counter()
 
@@ -35,7 +43,7 @@ class Run(NamedTuple):
 
 
 class Driver:
-    """Holds one set of shards between solves."""
+    """Holds one set of shards between solves, and replaces those that are lost."""
 
     transport: Transport
 
@@ -44,12 +52,55 @@ class Driver:
         self._close: Callable[[], Any] = lambda: None
         self.tenant: object = None  # names whatever was last loaded into the shards
         self._waited = 0.0  # for Ray, which a time limit does not count
+        self._site: Site | None = None
+        self._patience: float | None = None
+        self._started = False  # whether every shard has messages for the current solve
+        self.kept: set[int] = set()  # the shards that still have theirs after a loss
+        self.tries = 0  # since the solve began, or its last checkpoint
+
+    def persist(self, solve: Callable[[], Answer], run: Run) -> tuple[Answer, tuple[str, ...]]:
+        """Solve, and after each loss mend the shards and solve again. Also returns the losses."""
+        if run.options.workers and self._patience != run.options.patience:
+            self.close()  # workers are told it when they start
+            self._patience = run.options.patience
+        losses: list[str] = []
+        loss, self._site, self._started, self.kept, self.tries = None, None, False, set(), 0
+        while True:
+            try:
+                if loss:
+                    self._mend(loss, run.options)
+                return solve(), tuple(losses)
+            except WorkerLost as error:
+                loss, self.tries = error.with_traceback(None), self.tries + 1
+            losses.append(str(loss))
+            if self.tries > run.options.retries:
+                self.close()
+                raise ClusterError(
+                    f"{loss}; gave up after {self.tries} tr{'ies' if self.tries > 1 else 'y'}"
+                )
+            log.warning("Recovering: %s.", loss)
+
+    def _mend(self, loss: WorkerLost, options: Options) -> None:
+        started, self._started, self.tenant, self.kept = self._started, False, None, set()
+        if self._layout is None:
+            return
+        try:
+            blank = cast(Mendable, self.transport).mend(loss)
+        except BaseException:
+            self.close()
+            raise
+        # Otherwise all go back together, and so reach the answer of an undisturbed run. Without a
+        # tolerance that costs nothing, as every iteration is run in any case.
+        if started and options.tol and options.checkpoint is None:
+            self.kept = set(range(self.shards)) - blank
 
     def site(self, run: Run) -> Site:
-        before = time.perf_counter()
-        site = self._find_site(run)
-        self._waited = time.perf_counter() - before
-        return site
+        """As it was when the solve began, so that a loss does not change the plan."""
+        if self._site is None:
+            before = time.perf_counter()
+            self._site = self._find_site(run)
+            self._waited = time.perf_counter() - before
+        return self._site
 
     def holds(self, layout: Any) -> bool:
         """Whether it has living shards that were opened for this layout. Others are freed."""
@@ -57,21 +108,33 @@ class Driver:
             self.close()
         return self._layout is not None
 
-    def open(self, layout: Any, site: Site, workers: int | None, recipes: Sequence[Recipe]) -> None:
+    def open(
+        self, layout: Any, site: Site, workers: int | None, recipes: Sequence[Recipe], size: int = 0
+    ) -> None:
+        """`size` is the bytes that the shards will need."""
         before = time.perf_counter()
-        self.transport = site.open(workers or 0, recipes)
+        self.transport = site.open(workers or 0, size, recipes)
         self._layout, self.shards, self.tenant = layout, len(recipes), None
         # Actors hold handles to each other, so Ray would keep those of a forgotten Solver.
         self._close = weakref.finalize(self, self.transport.close)
         self._waited += time.perf_counter() - before
 
     def close(self) -> None:
-        self._layout = None
+        self._layout, self.kept = None, set()
         self._close()
 
     def start(self, models: Sequence[Any], maximise: bool, warm: bool) -> int:
         """Returns how many variables a change has reached."""
-        return sum(self.run([partial(_start, model, maximise, warm) for model in models]))
+        kept, self.kept = self.kept, set()
+        tasks = [partial(_start, model, maximise, warm, bool(kept)) for model in models]
+        reached = sum(self.run([_idle if n in kept else task for n, task in enumerate(tasks)]))
+        if kept:
+            self.rejoin()
+        self._started = True
+        return reached
+
+    def rejoin(self) -> None:
+        self.ask(_rejoin)
 
     def finish(self) -> list[Piece]:
         return self.ask(_finish)
@@ -84,6 +147,8 @@ class Driver:
         """Run a task on each shard."""
         try:
             return self.transport.run(tasks)
+        except WorkerLost:
+            raise
         except BaseException:
             self.close()  # the shards stopped at different points
             raise
@@ -93,8 +158,16 @@ class Driver:
         return run._replace(began=run.began + self._waited)
 
 
-def _start(model: Any, maximise: bool, warm: bool, part: Part, link: Link) -> int:
-    return part.start(link, model, maximise, warm)
+def _start(model: Any, maximise: bool, warm: bool, alone: bool, part: Part, link: Link) -> int:
+    return part.start(None if alone else link, model, maximise, warm)
+
+
+def _idle(part: Part, link: Link) -> int:
+    return 0
+
+
+def _rejoin(part: Part, link: Link) -> None:
+    part.rejoin(link)
 
 
 def _finish(part: Part, link: Link) -> Piece:

@@ -1,13 +1,15 @@
-"""The cores and memory that this process may really use, inside a container too."""
+"""What this process has: its release, and the cores and memory that it may really use."""
 
 import functools
 import math
 import os
+import zlib
 from pathlib import Path
 
 import psutil
 
 _CGROUPS = Path("/sys/fs/cgroup")
+_RUN_BY_WORKERS = "graphs", "protocols", "runtime", "cluster"
 
 
 @functools.cache
@@ -24,6 +26,17 @@ def free_memory() -> int:
         held = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
         room.append(int(limit) - int(held["anon"]) - int(held["shmem"]))
     return min(room)
+
+
+@functools.cache
+def release() -> str:
+    """With a checksum of what workers run, since two commits may have one version."""
+    from importlib import metadata
+
+    root = Path(__file__).parents[1]
+    files = (path for name in _RUN_BY_WORKERS for path in sorted((root / name).rglob("*.py")))
+    checksum = zlib.crc32("".join(path.read_text("utf-8") for path in files).encode())
+    return f"beliefmesh {metadata.version('beliefmesh')} (source {checksum:08x})"
 
 
 def _limits(name: str) -> list[tuple[Path, list[str]]]:

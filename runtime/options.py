@@ -2,9 +2,11 @@
 
 import math
 import numbers
+import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -14,6 +16,8 @@ from ..graphs.partitions import PARTITIONS, Parts
 from ..graphs.suggestions import suggestion
 from ..protocols.schedules import COLLECT_DISTRIBUTE, SCHEDULES
 from ..protocols.shard import Schedule
+
+FilePath = str | os.PathLike[str]
 
 METHODS = ("auto", "exact", "bp", "enumeration")
 PROPAGATIONS = ("hugin", "shafer-shenoy")
@@ -42,6 +46,11 @@ class Options:
         levels: the depth of the pyramid that gives a grid its first messages; 1 is none.
         warm_start: whether a `Solver` continues from its last messages.
         memory: the bytes that the job may use, as a number or like "2GB".
+        checkpoint: a folder to save message passing to, and to resume it from.
+        checkpoint_every: seconds. By default at least 30, and 40 times what one takes.
+        retries: how often lost workers are replaced with no checkpoint in between.
+        patience: the seconds of silence after which a worker counts as lost.
+        output: a .npy file for the assignment or marginals, which workers write themselves.
         seed: for `sample`.
         progress: whether to draw a progress bar on stderr.
     """
@@ -60,6 +69,11 @@ class Options:
     levels: int | None = None
     warm_start: bool = True
     memory: int | str | None = None
+    checkpoint: FilePath | None = None
+    checkpoint_every: float | None = None
+    retries: int = 3
+    patience: float = 30.0
+    output: FilePath | None = None
     seed: int | None = None
     progress: bool = False
 
@@ -76,12 +90,23 @@ class Options:
             if (count := getattr(self, name)) is not None:
                 object.__setattr__(self, name, whole_option(name, count, int(name != "seed")))
         limits = {"tol": math.inf} | ({} if self.damping is None else {"damping": 1})
+        object.__setattr__(self, "retries", whole_option("retries", self.retries, 0))
+        limits["patience"] = math.inf
+        if self.checkpoint_every is not None:
+            limits["checkpoint_every"] = math.inf
         if self.time_limit not in (None, math.inf):
             limits["time_limit"] = math.inf
         for name, limit in limits.items():
             object.__setattr__(self, name, _number_below(name, getattr(self, name), limit))
         if self.address is not None and self.workers is None:
             raise OptionError("address needs workers: say how many actors to run there")
+        if self.patience < 1:
+            raise OptionError(f"patience must be at least 1 second, not {self.patience!r}")
+        for name in "checkpoint", "output":
+            if (path := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _absolute(name, path))
+        if self.output is not None and Path(self.output).suffix.lower() != ".npy":
+            raise OptionError(f"output must be a .npy file, not {self.output}")
         self.memory_bytes()
 
     def changed(self, changes: dict[str, Any]) -> "Options":
@@ -108,6 +133,13 @@ class Options:
 def _require_known(kind: str, name: Any, known: Collection[str]) -> None:
     if not isinstance(name, str) or name not in known:
         raise OptionError(f"there is no {kind} {name!r}; {suggestion(name, known)}")
+
+
+def _absolute(name: str, path: Any) -> Path:
+    """Workers have other current folders."""
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise OptionError(f"{name} must be a path, not {path!r}")
+    return Path(path).expanduser().absolute()
 
 
 def whole_option(name: str, value: Any, least: int) -> int:

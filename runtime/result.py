@@ -55,6 +55,8 @@ class Result:
         trouble: "oscillating" or "stalled", if that is why it did not converge.
         trace: a `Check` for each time that the driver looked.
         partition: how the work was divided among shards.
+        resumed_from: the iteration of the checkpoint that it last continued from.
+        recoveries: each loss of workers that it outlived.
         marginals: by variable, or [H, W, K] for a grid.
         factor_marginals: by factor id.
         joint: probabilities, with an axis for each variable asked for.
@@ -72,6 +74,8 @@ class Result:
     trouble: str | None = None
     trace: tuple[Check, ...] = ()
     partition: Partition | None = None
+    resumed_from: int | None = None
+    recoveries: tuple[str, ...] = ()
     marginals: Marginals | NDArray[np.floating] | None = None
     factor_marginals: FactorMarginals | None = None
     joint: NDArray[np.float64] | None = None

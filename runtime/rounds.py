@@ -1,36 +1,50 @@
 """Passing messages in rounds, until they settle or a limit is met, and keeping the best state."""
 
+import logging
 import math
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from ..graphs.partitions import Partition
 from ..protocols.schedules import SCHEDULES
-from ..protocols.shard import Part, Round, Schedule
+from ..protocols.shard import Batch, Part, Round, Schedule
+from .checkpoints import Checkpoints, Saved
 from .convergence import Tactic, diagnose, remedy
 from .driver import Driver, Run
 from .links import MeteredLink
 from .trace import Check, Course, Meter, Reading, Usage, checks_of
 
+log = logging.getLogger("beliefmesh.rounds")
+
 DEFAULT_ITERATIONS = 100
 LOCAL = 1 / 8  # a change to more than this share of a model is treated as a change to all of it
 _SHORTEST_ROUND = 4
 _ENTRIES_PER_ROUND = 1 << 30
+# With no tolerance to check, rounds are only as short as Ctrl-C and checkpoints need.
+_UNCHECKED_ROUND, _UNCHECKED_ENTRIES = 256, 1 << 34
+_FREE_SECONDS = 5.0  # likewise, for a schedule that finds the end by itself
 # A larger model is read before the end only once its residual has failed to halve in a round.
 _CHEAP_TO_READ = 1 << 20
 _WORTH_SETTLING = 1 << 22
 _BRISK = 10  # a fall in the residual from one round to the next
 
 
-class State(Protocol):
-    @property
-    def energy(self) -> float | None:
-        """Of its assignment. Marginals have none, and are judged by their residual."""
+class Reader(Protocol):
+    """Takes answers from the shards, and holds on to the best."""
 
+    def look(self, last: bool, converged: bool) -> float | None:
+        """Returns the assignment's energy. Marginals have none, and are judged by the residual."""
 
-Found = TypeVar("Found", bound=State)
+    def keep(self) -> None:
+        """What was last looked at is the best."""
+
+    def saved(self) -> Batch: ...
+
+    def restore(self, saved: Batch) -> None: ...
 
 
 class Work(NamedTuple):
@@ -42,82 +56,163 @@ class Work(NamedTuple):
     by_factor: bool  # whether they are `FactorShard`s
     local: bool  # whether they are at rest but for a few places
     partition: Partition
+    state_bytes: int  # about what a checkpoint holds
+    fingerprint: Callable[[], str]  # of the model and its evidence, alike for any partition
 
 
-class _Seen(NamedTuple, Generic[Found]):
-    score: float
-    state: Found
+def iterate(driver: Driver, work: Work, reader: Reader, run: Run) -> Course:
+    """The answer is then what `reader` has kept."""
+    rounds, options = _Rounds(driver, work, reader, driver.clocked(run)), run.options
+    with ExitStack() as stack:
+        if options.checkpoint is not None:
+            job = f"{'map' if work.maximise else 'marginals'} {work.fingerprint()}"
+            folder, every = Path(options.checkpoint), options.checkpoint_every
+            rounds.checkpoints = Checkpoints(driver, folder, job, every, work.state_bytes)
+            stack.enter_context(rounds.checkpoints.claimed())
+            if saved := rounds.checkpoints.resume():
+                rounds.restore(saved)
+        stack.enter_context(run.interrupt.deferred())
+        rounds.run()
+        return rounds.finish()
 
 
-def iterate(
-    driver: Driver, work: Work, read: Callable[[bool, bool], Found], run: Run
-) -> tuple[Found, Course]:
-    """`read` takes the answer from the shards, and is told if it is the last, and converged."""
-    run, options = driver.clocked(run), run.options
-    most = options.max_iterations or work.default_iterations
-    may_stop = options.tol > 0 or run.seconds_left < math.inf
-    schedule = options.chosen_schedule()
-    tactic = Tactic(schedule, schedule.damping if options.damping is None else options.damping)
-    if work.local and options.tol and options.schedule in (None, "loopy"):
-        tactic = tactic._replace(schedule=SCHEDULES["settling"])
-    last = Check(0, math.inf, 0.0, "", 0.0, (Usage(),) * driver.shards)
-    trace: list[Check] = []
-    best: _Seen[Found] | None = None
-    affordable, since = math.inf, 0  # the place in `trace` from which the tactic is the same
-    while True:
-        done, before = last.iterations, time.perf_counter()
-        count, watched = most - done, not tactic.schedule.free_running
-        if watched and (may_stop or options.progress):
-            count = int(min(count, _round_length(done, work.entries), affordable))
-        measure = may_stop or done + count == most
-        task = Round(count, done, tactic.damping, options.tol, measure, run.seconds_left, _ignore)
-        readings = driver.ask(partial(_advance, tactic.schedule, task))
-        now, left, previous = time.perf_counter(), run.seconds_left, last.residual
-        last = last._replace(schedule=tactic.schedule.name, damping=tactic.damping)
-        checks = checks_of(readings, last, before - run.began, now - run.began)
-        last, trace = checks[-1], trace + checks * measure
-        shown = f", residual {last.residual:.1e}" * measure
-        run.report("Passing messages" + shown, last.iterations, most)
-        if (options.tol and last.residual <= options.tol) or left <= 0 or done + count == most:
-            break
-        affordable = 1 + count * left / (now - before)
-        if not (run.adapting and options.tol):
-            continue
-        faltering = best or last.residual > previous / 2 or work.entries <= _CHEAP_TO_READ
-        if faltering and (work.maximise or not best or last.residual < best.score):
-            best = _look(trace, read(False, False), best)
-        if diagnose(trace[since:]) and (other := remedy(tactic, options, work.by_factor)):
-            tactic, since = other, len(trace)
+class _Rounds:
+    """All that the driver knows of a run, which with the shards' messages is a checkpoint."""
+
+    checkpoints: Checkpoints | None = None
+
+    def __init__(self, driver: Driver, work: Work, reader: Reader, run: Run) -> None:
+        self._driver, self._work, self._reader, self._run = driver, work, reader, run
+        self._options = options = run.options
+        self._most = options.max_iterations or work.default_iterations
+        schedule = options.chosen_schedule()
+        damping = schedule.damping if options.damping is None else options.damping
+        self._asked = [schedule.name, damping, run.adapting]
+        if work.local and options.tol and options.schedule in (None, "loopy"):
+            schedule = SCHEDULES["settling"]
+        self._tactic, self._since = Tactic(schedule, damping), 0  # from that place in the trace
+        self._blank = Check(0, math.inf, 0.0, "", 0.0, (Usage(),) * driver.shards)
+        self._trace: list[Check] = []
+        self._best: float | None = None  # the score of what the reader has kept
+        self._affordable = math.inf  # iterations within the time limit
+        self._resumed_from: int | None = None
+
+    def run(self) -> None:
+        options, going = self._options, not self._is_over()
+        while going:
+            if self._trace and self._run.adapting and options.tol:
+                self._adapt()
+            going = self._pass_messages() and not self._is_over()
+            stopped = self._run.seconds_left <= 0
+            if self.checkpoints and self._last.residual > options.tol:
+                # A limit of the user's own may be raised, and the run taken up again.
+                ending = stopped or (not going and options.max_iterations)
+                if ending or (going and self.checkpoints.seconds_left <= 0):
+                    self.checkpoints.save(self._saved())
+            going &= not stopped
+
+    def finish(self) -> Course:
+        residual, maximise = self._last.residual, self._work.maximise
+        converged = residual <= self._options.tol
+        if maximise or self._best is None or residual <= self._best:
+            self._look(True, converged)
+        trouble, trace = None if converged else diagnose(self._trace), tuple(self._trace)
+        shown = residual if maximise else self._best
+        return Course(
+            False, converged, shown, trouble, trace, self._work.partition, self._resumed_from
+        )
+
+    def restore(self, saved: Saved) -> None:
+        """What the earlier run spent is not counted, since it may have had other shards."""
+        record = saved.record
+        self._trace = [self._blank._replace(**check) for check in record["trace"]]
+        self._best, self._since = record["best"], len(self._trace)
+        self._reader.restore(saved.arrays)
+        if record["asked"] == self._asked:
+            (name, damping), own = record["tactic"], self._options.chosen_schedule()
+            self._tactic = Tactic(own if name == own.name else SCHEDULES[name], damping)
+            self._since = record["since"]
+        self._resumed_from = self._last.iterations
+        log.info("Resuming after iteration %d.", self._resumed_from)
+
+    def _saved(self) -> Saved:
+        fields = "iterations", "residual", "schedule", "damping", "energy"
+        record = {
+            "asked": self._asked,
+            "tactic": [self._tactic.schedule.name, self._tactic.damping],
+            "since": self._since,
+            "best": self._best,
+            "trace": [{name: getattr(check, name) for name in fields} for check in self._trace],
+        }
+        return Saved(record, self._reader.saved())
+
+    @property
+    def _last(self) -> Check:
+        return self._trace[-1] if self._trace else self._blank
+
+    def _is_over(self) -> bool:
+        tol, last = self._options.tol, self._last
+        return bool(tol and last.residual <= tol) or last.iterations >= self._most
+
+    def _pass_messages(self) -> bool:
+        """One round. Returns False if the schedule itself has found the end."""
+        run, (schedule, damping), done = self._run, self._tactic, self._last.iterations
+        count, seconds, before = self._most - done, run.seconds_left, time.perf_counter()
+        if not schedule.free_running:
+            count = int(min(count, self._round_length(done), self._affordable))
+        else:
+            pause = self.checkpoints.seconds_left if self.checkpoints else math.inf
+            seconds = min(seconds, pause, _FREE_SECONDS)
+        task = Round(count, done, damping, self._options.tol, seconds, _ignore)
+        readings = self._driver.ask(partial(_advance, schedule, task))
+        now, last = (
+            time.perf_counter(),
+            self._last._replace(schedule=schedule.name, damping=damping),
+        )
+        self._trace += checks_of(readings, last, before - run.began, now - run.began)
+        self._affordable = 1 + count * run.seconds_left / (now - before)
+        last = self._last
+        run.report(f"Passing messages, residual {last.residual:.1e}", last.iterations, self._most)
+        return not schedule.free_running or (now - before >= seconds and last.iterations > done)
+
+    def _round_length(self, done: int) -> int:
+        """It ignores the partition, so that every partition stops alike.
+
+        Checks thin out as a run grows long, but stay frequent enough for the clock and the bar.
+        """
+        options, entries = self._options, self._work.entries
+        if options.tol or options.time_limit is not None or options.progress:
+            length = min(done // 2, _ENTRIES_PER_ROUND // entries, 64)
+        else:
+            length = min(_UNCHECKED_ENTRIES // entries, _UNCHECKED_ROUND)
+        return _SHORTEST_ROUND * max(1, length // _SHORTEST_ROUND)
+
+    def _adapt(self) -> None:
+        work, last, best, options = self._work, self._last, self._best, self._options
+        previous = self._trace[-2].residual if len(self._trace) > 1 else math.inf
+        faltering = best is not None or last.residual > previous / 2
+        promising = work.maximise or best is None or last.residual < best
+        if promising and (faltering or work.entries <= _CHEAP_TO_READ):
+            self._look(False, False)
+        trouble = diagnose(self._trace[self._since :])
+        if trouble and (other := remedy(self._tactic, options, work.by_factor)):
+            self._tactic, self._since = other, len(self._trace)
         elif _is_lingering(work, last, previous) and options.schedule is None:
-            tactic = tactic._replace(schedule=SCHEDULES["settling"])
+            self._tactic = self._tactic._replace(schedule=SCHEDULES["settling"])
 
-    converged = last.residual <= options.tol
-    if work.maximise or not best or last.residual <= best.score:
-        best = _look(trace, read(True, converged), best)
-    residual = last.residual if work.maximise else best.score
-    trouble = None if converged else diagnose(trace)
-    return best.state, Course(False, converged, residual, trouble, tuple(trace), work.partition)
+    def _look(self, last: bool, converged: bool) -> None:
+        energy = self._reader.look(last, converged)
+        self._trace[-1] = self._last._replace(energy=energy)
+        score = self._last.residual if energy is None else energy
+        if self._best is None or score <= self._best:
+            self._best = score
+            self._reader.keep()
 
 
 def _is_lingering(work: Work, last: Check, previous: float) -> bool:
     """A large graph that is not done in a few sweeps is usually slow in only a few places."""
     large = work.by_factor and work.entries > _WORTH_SETTLING
     return large and last.schedule == "loopy" and last.residual > previous / _BRISK
-
-
-def _look(trace: list[Check], state: Found, best: _Seen[Found] | None) -> _Seen[Found]:
-    trace[-1] = trace[-1]._replace(energy=state.energy)
-    score = trace[-1].residual if state.energy is None else state.energy
-    return best if best and best.score < score else _Seen(score, state)
-
-
-def _round_length(done: int, entries: int) -> int:
-    """Iterations until the next check. It ignores the partition, so every partition stops alike.
-
-    Checks thin out as a run grows long, but stay frequent enough for the clock and the bar.
-    """
-    length = min(done // 2, _ENTRIES_PER_ROUND // entries, 64)
-    return _SHORTEST_ROUND * max(1, length // _SHORTEST_ROUND)
 
 
 def _advance(schedule: Schedule, task: Round, part: Part, link: MeteredLink) -> list[Reading]:

@@ -18,7 +18,8 @@ _SURELY_FREE = 1 << 24
 class Site(NamedTuple):
     cores: int  # for each process
     memory: int | None  # a cluster's in all, or None on this machine
-    open: Callable[[int, Sequence[Recipe]], Transport]  # given how many workers
+    # Given how many workers, and the bytes that their shards will need in all.
+    open: Callable[[int, int, Sequence[Recipe]], Transport]
 
 
 class Allowance(NamedTuple):
@@ -28,7 +29,7 @@ class Allowance(NamedTuple):
 
 def local_site(options: Options) -> Site:
     cores = max(1, machine.cores() // (options.workers or 1))
-    return Site(cores, None, lambda _, recipes: ThreadTransport(recipes))
+    return Site(cores, None, lambda _, __, recipes: ThreadTransport(recipes))
 
 
 def allowance(

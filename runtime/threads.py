@@ -46,6 +46,10 @@ class ThreadTransport:
         ]
         self._pool = ThreadPoolExecutor(len(recipes), thread_name_prefix="beliefmesh")
 
+    @property
+    def parts(self) -> list[Part]:
+        return [seat.part for seat in self._seats]
+
     def deliver(self, address: Address, batch: Batch) -> None:
         """Take in a batch that another process's courier brought."""
         self._inboxes[address[1]].deliver(address, batch)
@@ -64,14 +68,15 @@ class ThreadTransport:
         try:
             return task(seat.part, seat.link)
         except BaseException:
-            self._abandon()
+            self.abandon()
             raise
 
-    def _abandon(self) -> None:
+    def abandon(self) -> None:
+        """End every task at its next wait."""
         for inbox in self._inboxes.values():
             inbox.close()
 
     def close(self) -> None:
-        self._abandon()
+        self.abandon()
         self._pool.shutdown()
         self._seats.clear()

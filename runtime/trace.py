@@ -52,6 +52,7 @@ class Course(NamedTuple):
     trouble: str | None = None
     trace: tuple[Check, ...] = ()
     partition: Partition | None = None
+    resumed_from: int | None = None
 
 
 class Reading(NamedTuple):

@@ -149,7 +149,7 @@ def assert_identical(one, other):
     ours, theirs = one.to_dict(), other.to_dict()
     for result in ours, theirs:
         result["trace"] = [(check["iterations"], check["residual"]) for check in result["trace"]]
-        del result["partition"]
+        del result["partition"], result["resumed_from"], result["recoveries"]
     np.testing.assert_equal(ours, theirs)
 
 

@@ -9,6 +9,7 @@ from ..errors import FormatError, ModelError, TooLarge
 from ..factor_graph import FactorGraph
 from ..suggestions import suggestion
 from .files import FilePath, is_gzip, load, save
+from .shards import INDEX
 
 # Each has `read(span) -> FactorGraph`, and `write(model)` to yield the pieces of a file.
 _MODULES = {
@@ -33,6 +34,8 @@ def read(path: FilePath, format: str | None = None) -> FactorGraph:
         format: one of those names, where the extension is not.
     """
     path = Path(path)
+    if (path / INDEX).is_file():
+        raise FormatError(f"cannot read {path} whole; it is for bm.ShardedGraph.open")
     module = _module(_format_of(path, format, "read"))
     try:
         model: FactorGraph = module.read(load(path))

@@ -2,8 +2,9 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from ...graphs.arrays import writable
 from ...graphs.errors import OptionError
 from ...graphs.factors import Factors, Floats, Ints, Longs
+from ...graphs.fingerprints import fingerprint
+from ...graphs.lanes import WIDE
 from ..semirings import noise_within
 from ..shard import Batch, Link, Piece, Route, exchange
 from .agenda import PAUSE, Numbers, Restless
@@ -20,6 +23,7 @@ from .borders import Sums, add_heard, border, hear, tell
 from .layout import entry_starts
 from .loading import LARGEST_EXACT, add_messages, set_unary, to_costs
 from .priorities import Largest, Proposals, proposals, renew
+from .saving import restore_messages, saved_messages
 from .sweep import APART, BETHE, IN_PLACE, Tracker
 from .trees import covering_trees, depths
 
@@ -31,6 +35,7 @@ _GRAIN = 2.0**-30  # of the unit: costs are rounded to this where they are summe
 class Territory(NamedTuple):
     """Where a shard lies in the graph."""
 
+    ids: Longs  # of its factors
     borders: dict[int, Longs]  # the variables shared with each neighbour
     lines: Ints | None  # each factor's tree, if the trees are not to be chosen
 
@@ -64,7 +69,7 @@ class GraphShard:
         self._sums.pending[factors.variables] = np.inf
         return self.banks.reload(ids, writable(factors))
 
-    def start(self, link: Link, model: Start, maximise: bool, warm: bool) -> int:
+    def start(self, link: Link | None, model: Start, maximise: bool, warm: bool) -> int:
         self.banks.choose(model.spans)
         self._grain = math.ldexp(_GRAIN, max(math.frexp(self.banks.ring.unit)[1] - 1, -100))
         states, sums = self.banks.factors.states, self._sums
@@ -72,10 +77,8 @@ class GraphShard:
         moved = set_unary(sums, states, variables, costs, self._grain, self._unary)
         if not warm:
             self.banks.wiring.messages.fill(0)
-            for each in self._borders.values():
-                each.told[:] = each.heard[:] = 0
-            self._sweeps, self._floor, self._fresh, self._large = 0, math.inf, True, False
-            self._proposals = None
+            self._forget_neighbours()
+            self._sweeps, self._fresh, self._large = 0, True, False
         if not (warm and moved):
             self._sum_totals(with_messages=warm)
         return len(states) if self._floor == math.inf else int(np.isinf(sums.pending).sum())
@@ -155,6 +158,55 @@ class GraphShard:
             log_z = banks.sweep(self._untracked, False, 0.0, BETHE) - banks.ledger.taken.sum()
         return Piece(beliefs, np.array([log_z]))
 
+    def saved(self) -> Batch:
+        counters = [self._sweeps, self._floor, self._fresh, self._large]
+        return (
+            saved_messages(self.banks, self._ids)
+            | self._exact_state(self._proposals)
+            | {"counters": np.array(counters), "layout": self._layout()}
+        )
+
+    def restore(self, link: Link, saved: Sequence[Callable[[], Batch]]) -> bool:
+        first = link.number * len(saved) // link.shards  # where its factors probably are
+        own, others = saved[first](), [*saved[first + 1 :], *saved[:first]]
+        restore_messages(self.banks, self._ids, chain([own], (read() for read in others)))
+        sweeps, self._floor, fresh, large = own["counters"].tolist()
+        self._sweeps, self._fresh, self._large = int(sweeps), bool(fresh), bool(large)
+        if len(saved) != link.shards or not np.array_equal(own["layout"], self._layout()):
+            return False
+        self._proposals = None
+        if "proposed" in own:
+            self._proposals = proposals(self.banks.agenda, self.banks.wiring, self._sums.firsts)
+            self.banks.agenda.masks.fill(0)  # no factor needs a first one
+        for name, array in self._exact_state(self._proposals).items():
+            array[:] = own[name]
+        return True
+
+    def rejoin(self, link: Link) -> None:
+        self._forget_neighbours()
+        self._sum_totals()
+        exchange(self, link)
+
+    def _exact_state(self, known: Proposals | None) -> Batch:
+        """What the same partition needs, besides the messages, to go on with the same bits."""
+        sums = self._sums
+        state: Batch = {"totals": sums.totals, "outside": sums.outside, "pending": sums.pending}
+        for n, each in self._borders.items():
+            state |= {f"told {n}": each.told, f"heard {n}": each.heard}
+        if known:
+            state |= {"proposed": known.messages, "changes": known.changes, "search": known.state}
+        return state
+
+    def _layout(self) -> NDArray[np.uint8]:
+        borders = [each.variables for each in self._borders.values()]
+        text = fingerprint(WIDE, self._ids, self.banks.factors.states, self.neighbours, *borders)
+        return np.frombuffer(bytes.fromhex(text), np.uint8)
+
+    def _forget_neighbours(self) -> None:
+        for each in self._borders.values():
+            each.told[:] = each.heard[:] = 0
+        self._floor, self._proposals = math.inf, None
+
     def _lay_out(self, factors: Factors, territory: Territory) -> None:
         self.banks, firsts = Banks(factors), entry_starts(factors.states)
         self.size, self.factor_count = len(factors.variables), len(factors.form)
@@ -164,7 +216,7 @@ class GraphShard:
         self._untracked = Tracker(pending, np.empty(0, np.uint32), 0.0)
         self._borders = {n: border(shared, firsts) for n, shared in territory.borders.items()}
         self.neighbours: Sequence[int] = list(self._borders)
-        self._lines = territory.lines
+        self._ids, self._lines = territory.ids, territory.lines
 
     def _tracker(self, tol: float) -> Tracker:
         pending = self._sums.pending

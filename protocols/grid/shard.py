@@ -1,7 +1,9 @@
 """A grid shard from start to finish: load the model, solve the coarse scales, read the answer."""
 
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,9 +28,11 @@ COARSE_ITERATIONS = 4
 
 
 class GridShard(Tile):
-    """A `Part`: the finest tile of a strip, with the coarser ones that give it a start."""
+    """A `Holder`: the finest tile of a strip, with the coarser ones that give it a start."""
 
     model: Grid  # the strip with its rims
+    latest: NDArray[Any] | None = None
+    best: NDArray[Any] | None = None
 
     def __init__(self, number: int, strips: tuple[Strip, ...], labels: int) -> None:
         arrays, scratch = Buffers(strips, labels).allocate()
@@ -46,7 +50,7 @@ class GridShard(Tile):
     def _tiles(self) -> list[Tile]:
         return [self, *self._coarse]  # stored, this cycle would keep the memory until collected
 
-    def start(self, link: Link, model: Grid | None, maximise: bool, warm: bool) -> int:
+    def start(self, link: Link | None, model: Grid | None, maximise: bool, warm: bool) -> int:
         changed, model = model is not None, model or self.model
         coupling = model.coupling
         ring = choose_semiring(coupling, maximise)
@@ -80,7 +84,7 @@ class GridShard(Tile):
             changed_rows |= edges[:-1]
         if not warm:
             self._descend(link)
-            if not self.reach:
+            if link and not self.reach:
                 exchange(self, link)
         own = slice(*self.span(0))
         self.stir(own.start + np.flatnonzero(changed_rows[own]))
@@ -92,6 +96,34 @@ class GridShard(Tile):
         if isinstance(self.ring, MinSum):
             return read_labels(self, self.model, link)
         return read_marginals(self, self.model, self._cost_offsets)
+
+    @property
+    def rows(self) -> NDArray[np.int64]:
+        return np.arange(self.strip.start, self.strip.stop)
+
+    def saved(self) -> Batch:
+        own = slice(*self.span(0))
+        saved: Batch = {"rows": self.rows, "messages": self.messages[own], "moved": self.moved[own]}
+        return saved if self.best is None else saved | {"best": self.best}
+
+    def restore(self, link: Link, saved: Sequence[Callable[[], Batch]]) -> bool:
+        """The rims are read too, so any partition goes on just as the first would have."""
+        strip, best = self.strip, []
+        for each in (read() for read in saved):
+            first, end = each["rows"][0], each["rows"][-1] + 1
+            start, stop = max(first, strip.top), min(end, strip.bottom + 1)
+            for low, high in row_chunks(start, stop, self.messages[0].size):
+                ours, theirs = (slice(low - top, high - top) for top in (strip.top, first))
+                self.messages[ours] = self.in_our_lanes(each["messages"][theirs])
+                self.moved[ours] = each["moved"][theirs]
+            if "best" in each and first < strip.stop and strip.start < end:
+                best.append(each["best"][max(strip.start - first, 0) : strip.stop - first])
+        self.fresh, self.best = strip.rim, np.concatenate(best) if best else None
+        return True
+
+    def rejoin(self, link: Link) -> None:
+        self.stir(self.rows - self.strip.top)
+        exchange(self, link, self.strip.rim)
 
     def _load_costs(self, tiles: list[Tile], compare: bool) -> NDArray[np.bool_]:
         """Returns which rows have changed, or without `compare` all."""
@@ -120,9 +152,16 @@ class GridShard(Tile):
             out = coarse.costs[first : first + (stop - start + 1) // 2]
             pool_costs(fine.costs[start:stop], out, self._pooling[level], self.scratch.rows)
 
-    def _share_coarse_rims(self, link: Link, tiles: list[Tile], weights: list[Planes]) -> None:
+    def _share_coarse_rims(
+        self, link: Link | None, tiles: list[Tile], weights: list[Planes]
+    ) -> None:
         """A coarse rim covers more of the model than we hold, so it comes from its owner."""
         coarse = list(enumerate(tiles))[1:]
+        if link is None:
+            for _, tile in coarse:
+                start, stop = tile.span(0)
+                tile.costs[:start] = tile.costs[stop:] = 0
+            return
         batches: dict[int, Batch] = {}
         for neighbour, (level, tile) in product(self.neighbours, coarse):
             sent, _ = tile.border(neighbour, tile.strip.rim)
@@ -136,11 +175,15 @@ class GridShard(Tile):
             if weights:
                 weights[level][:, received] = batch[f"weights {level}"]
 
-    def _descend(self, link: Link) -> None:
+    def _descend(self, link: Link | None) -> None:
         self._tiles[-1].reset()
         for level in reversed(range(len(self._tiles) - 1)):
             fine, coarse = self._tiles[level : level + 2]
-            iterate(coarse, link, COARSE_ITERATIONS, damping=0.0, measure=False)
+            if link is None:
+                coarse.advance(COARSE_ITERATIONS, damping=0.0, measure=False)
+                coarse.fresh = coarse.strip.rim  # so that every row is written, if roughly
+            else:
+                iterate(coarse, link, COARSE_ITERATIONS, damping=0.0, measure=False)
             # What is left of the coarse rim is spread too, which can save an exchange.
             margin = min(2 * coarse.fresh, fine.strip.rim)
             start, stop = fine.span(margin)

@@ -175,12 +175,16 @@ class Tile:
 
     def absorb(self, batches: dict[int, Batch]) -> None:
         for neighbour, batch in batches.items():
-            rows = batch["messages"]
-            if rows.shape[-1] != WIDTH:  # from a processor with another vector width
-                rows = to_slots(*from_slots(rows, self.strip.width), fill=self.ring.one)
+            rows = self.in_our_lanes(batch["messages"])
             self.fresh = len(rows) - (neighbour > self.number)
             received = self.border(neighbour, self.fresh)[1]
             self.messages[received], self.moved[received] = rows, batch["moved"]
+
+    def in_our_lanes(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Rows of messages may come from a processor with another vector width."""
+        if rows.shape[-1] == WIDTH:
+            return rows
+        return to_slots(*from_slots(rows, self.strip.width), fill=self.ring.one)
 
     def absorb_costs(self, received: slice, rows: NDArray[np.float32]) -> None:
         if rows.shape[-1] != WIDTH:

@@ -1,8 +1,9 @@
 """Reading marginals or an assignment from the shards of a factor graph."""
 
 import math
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +15,11 @@ from ...protocols.graph.beliefs import Messages, factor_beliefs, to_marginals
 from ...protocols.graph.decoding import best_states, decode_in_turn
 from ...protocols.graph.shard import GraphShard
 from ...protocols.problem import Problem
-from ...protocols.shard import Link
+from ...protocols.shard import Batch, Link
 from ..driver import Driver
 from .spreading import Spread
 
-_TIE = 1e-3  # beliefs this close may be equal but for rounding and the tolerance
+TIE = 1e-3  # beliefs this close may be equal but for rounding and the tolerance
 # Deciding in turn takes as long as many iterations, so on more effort than this only the end is.
 _QUICK_TO_DECIDE = 1 << 21
 _NONE = np.empty(0)
@@ -34,16 +35,39 @@ class Beliefs(NamedTuple):
     energy: float | None = None
 
 
-class Reader(NamedTuple):
-    """It asks the shards for their messages only if it must."""
+_NO_BELIEFS = Beliefs()
+
+
+@dataclass
+class Gathering:
+    """A `Reader` that brings beliefs to the driver, and messages too if it must."""
 
     driver: Driver
     spread: Spread
     problem: Problem
     wanted: Longs
     effort: int
+    maximise: bool
+    best: Beliefs = _NO_BELIEFS
+    _latest: Beliefs = _NO_BELIEFS
 
-    def marginals(self, last: bool, converged: bool) -> Beliefs:
+    def look(self, last: bool, converged: bool) -> float | None:
+        self._latest = _NO_BELIEFS  # frees it first
+        self._latest = self._assignment(last, converged) if self.maximise else self._marginals()
+        return self._latest.energy
+
+    def keep(self) -> None:
+        self.best = self._latest
+
+    def saved(self) -> Batch:
+        fields = self.best._asdict().items()
+        return {name: np.asarray(value) for name, value in fields if value is not None}
+
+    def restore(self, saved: Batch) -> None:
+        fields: dict[str, Any] = {k: v if v.ndim else v.item() for k, v in saved.items()}
+        self.best = Beliefs(**fields)
+
+    def _marginals(self) -> Beliefs:
         costs, log_z = self._costs()
         tables = _NONE
         if len(self.wanted):
@@ -52,11 +76,11 @@ class Reader(NamedTuple):
         log_z += to_marginals(self.problem, costs)
         return Beliefs(costs, tables, log_z)
 
-    def best(self, last: bool, converged: bool) -> Beliefs:
+    def _assignment(self, last: bool, converged: bool) -> Beliefs:
         problem, (costs, _) = self.problem, self._costs()
         states, margin = best_states(problem, costs)
         plain = self._scored(states)
-        sure = converged and margin > _TIE and plain.energy != math.inf
+        sure = converged and margin > TIE and plain.energy != math.inf
         if sure or not (
             last or (self.effort <= _QUICK_TO_DECIDE and not problem.factors.hard.any())
         ):

@@ -8,6 +8,7 @@ import numpy as np
 from ...graphs.columns import take_runs
 from ...graphs.differences import changed_factors, changed_variables
 from ...graphs.factors import Factors, Flags, Longs
+from ...graphs.fingerprints import fingerprint, of_factors
 from ...protocols.graph.banks import Spans, widest
 from ...protocols.graph.portions import Portion
 from ...protocols.graph.shard import GraphShard, Start, Territory
@@ -18,13 +19,17 @@ from ..options import Options
 from ..rounds import DEFAULT_ITERATIONS, LOCAL, Work, iterate
 from ..site import Site
 from ..trace import Course
-from .beliefs import Beliefs, Reader
+from .beliefs import Beliefs, Gathering
 from .job import Job
 from .seats import open_seats
 from .spreading import Shape, Spread, lines_of, spread
 
 # A small graph may run beyond the default number of iterations, until it has had this much effort.
 _AMPLE_EFFORT, _MOST_ITERATIONS = 1 << 30, 1000
+
+
+def default_iterations(effort: int) -> int:
+    return max(DEFAULT_ITERATIONS, min(_MOST_ITERATIONS, _AMPLE_EFFORT // effort))
 
 
 class Passing:
@@ -41,7 +46,7 @@ class Passing:
             request := (job, options.workers, options.threads, options.partition, cores)
         ):
             self._spread = spread(job, options, cores, self._shape)
-            self._dealt, self._loaded = request, None
+            self._dealt, self._loaded, self._driver.kept = request, None, set()
         return self._spread
 
     def holds(self, job: Job) -> bool:
@@ -49,7 +54,7 @@ class Passing:
 
     def open(self, job: Job, site: Site, options: Options) -> None:
         _, workers, partition, _ = self.spread(job, options, site.cores)
-        open_seats(self._driver, site, partition.shards, workers)
+        open_seats(self._driver, site, partition.shards, workers, job.passing_bytes)
         if self._driver.tenant is not self._token:
             self._driver.tenant, self._loaded = self._token, None
 
@@ -72,19 +77,24 @@ class Passing:
         busy = driver.start(starts, maximise, warm)
         self._loaded = problem, maximise
 
-        most = max(DEFAULT_ITERATIONS, min(_MOST_ITERATIONS, _AMPLE_EFFORT // job.effort))
+        def named() -> str:
+            return fingerprint(problem.unary, *of_factors(problem.factors), wanted)
+
+        most, partition = default_iterations(job.effort), self._spread.partition
         local = warm and settled and busy <= LOCAL * len(variables)
-        work = Work(job.effort, most, maximise, True, local, self._spread.partition)
-        reader = Reader(driver, self._spread, problem, wanted, job.effort)
-        beliefs, course = iterate(driver, work, reader.best if maximise else reader.marginals, run)
+        size = job.effort  # which counts 8 for each entry of a message
+        work = Work(job.effort, most, maximise, True, local, partition, size, named)
+        reader = Gathering(driver, self._spread, problem, wanted, job.effort, maximise)
+        course = iterate(driver, work, reader, run)
         self._settled = course.converged
-        return beliefs, course
+        return reader.best, course
 
     def _load(self, job: Job, factors: Factors, lay_out: bool) -> Spans:
         tasks, lines = [], lines_of(job, self._shape) if lay_out else None
-        for portion in self._spread.portions:
+        for n, portion in enumerate(self._spread.portions):
             own = None if lines is None else lines[portion.factors]
-            territory = Territory(portion.borders, own) if lay_out else None
+            new = lay_out and n not in self._driver.kept
+            territory = Territory(portion.factors, portion.borders, own) if new else None
             part = self._to_send(portion.cut_from(factors))
             tasks.append(partial(_load, part, territory, job.question.maximise))
         return widest(self._driver.run(tasks))

@@ -16,7 +16,7 @@ from ...protocols.graph.shard import GraphShard
 from ...protocols.problem import Contradiction
 from ...protocols.shard import Link
 from ..driver import Driver, Run
-from ..site import Site
+from ..site import WORKER_BYTES, Site
 
 
 class Deadline(NamedTuple):
@@ -75,7 +75,7 @@ class Seat(GraphShard):
         return self.subtree
 
 
-def open_seats(driver: Driver, site: Site, count: int, workers: int | None) -> None:
+def open_seats(driver: Driver, site: Site, count: int, workers: int | None, size: int) -> None:
     """Unless they are open already."""
     if not driver.holds(layout := ("graph", count, workers)):
-        driver.open(layout, site, workers, [Seat] * count)
+        driver.open(layout, site, workers, [Seat] * count, size + (workers or 0) * WORKER_BYTES)

@@ -122,7 +122,7 @@ class GraphSolver:
         if passing:
             self._passing.open(job, site, options)
         elif cuts:
-            open_seats(self._driver, site, cuts.partition.shards, cuts.workers)
+            open_seats(self._driver, site, cuts.partition.shards, cuts.workers, job.layout.bytes)
         tree, memo = self._eliminating.collect(job, cuts, run)
         beliefs, course, sent = None, Course(), tree.left_over() if passing else None
         if sent:

@@ -23,6 +23,7 @@ _ENTRIES_PER_THREAD = 1 << 17
 
 @dataclass(frozen=True, kw_only=True)
 class GridPlan(Plan):
+    shard_bytes: int = field(repr=False)  # for messages, and the workers themselves
     levels: int  # the depth of the pyramid
     strips: tuple[tuple[Strip, ...], ...] = field(repr=False)  # each shard's rows at each scale
 
@@ -48,8 +49,12 @@ def plan_strips(grid: Grid, options: Options, cores: int) -> GridPlan:
         held += workers * WORKER_BYTES + grid.nbytes
     # An answer exists in pieces and then whole, and on Ray also in the object store.
     copies, pixels = 3 if workers else min(len(strips), 2), height * width
+    copies = 1 if options.output else copies
     kept = options.method == "auto" and copies == 1  # the best so far, beside the latest
-    needs = held + pixels * (4 + 2 * copies), held + 4 * entries * (copies + kept)
+    needs = (
+        held + pixels * (4 * (not options.output) + 2 * copies),
+        held + 4 * entries * (copies + kept),
+    )
     rows = [finest.stop - finest.start for finest, *_ in strips]
     treewidth = min(height, width) if pixels > 1 else 0
     return GridPlan(
@@ -61,6 +66,7 @@ def plan_strips(grid: Grid, options: Options, cores: int) -> GridPlan:
         passing=pixels,
         workers=workers,
         partition=Partition.of("tiles", np.array(rows), (len(strips) - 1) * width),
+        shard_bytes=held,
         levels=levels,
         strips=tuple(strips),
     )

@@ -120,7 +120,8 @@ def _with_a_second_try(first: Result, grid: Grid, question: Question, run: Run) 
         min(first, second, key=lambda each: each.residual or 0.0),
         joined(first.trace, second.trace),
     )
-    return replace(better, trace=trace, iterations=trace[-1].iterations, partition=first.partition)
+    kept: dict[str, Any] = {"partition": first.partition, "resumed_from": first.resumed_from}
+    return replace(better, trace=trace, iterations=trace[-1].iterations, **kept)
 
 
 def _hopeless_plan(grid: Grid, options: Options) -> Plan | None:

@@ -1,68 +1,64 @@
 """Passing messages on strips of a grid's rows."""
 
-import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ...graphs import fingerprints
 from ...graphs.grid import Grid
 from ...protocols.grid.shard import GridShard
-from ...protocols.shard import Piece
+from ...protocols.shard import Link
 from ..driver import Driver, Run
 from ..graph.question import Question
+from ..holding import Holding
 from ..result import Result
 from ..rounds import DEFAULT_ITERATIONS, LOCAL, Work, iterate
 from ..site import allowance
 from .planner import GridPlan, plan_strips
 
 
-class _Pieces(NamedTuple):
-    pieces: list[Piece]
-    total: float
-    energy: float | None
-
-
 class StripSolver:
     """Keeps its shards, and their messages, from one solve to the next."""
 
     def __init__(self, driver: Driver) -> None:
-        self._driver, self._settled = driver, False
+        self._driver, self._settled, self._token = driver, False, object()
         self._loaded: Grid | None = None
 
     def solve(self, grid: Grid, question: Question, run: Run) -> Result:
         driver, maximise, (height, width, labels) = self._driver, question.maximise, grid.shape
         plan = self._open(grid, maximise, run)
+        loaded = self._loaded if driver.tenant is self._token else None
         parts = [
-            None if grid is self._loaded else grid.crop(finest.top, finest.bottom)
+            None if grid is loaded else grid.crop(finest.top, finest.bottom)
             for finest, *_ in plan.strips
         ]
         run.loading()
-        reached = driver.start(parts, maximise, run.options.warm_start)
-        local = self._settled and reached <= LOCAL * height * width
-        self._loaded, self._settled = grid, False
+        warm = run.options.warm_start and loaded is not None
+        reached = driver.start(parts, maximise, warm)
+        local = warm and self._settled and reached <= LOCAL * height * width
+        self._loaded, self._settled, driver.tenant = grid, False, self._token
 
-        def read(last: bool, converged: bool) -> _Pieces:
-            pieces = driver.finish()
-            total = math.fsum(np.concatenate([piece.terms for piece in pieces]))
-            return _Pieces(pieces, total, total if maximise else None)
+        def fingerprint() -> str:
+            rows = np.concatenate(driver.ask(_checksums))
+            return fingerprints.fingerprint(grid.shape, fingerprints.of_edges(grid), rows)
 
         # News moves two pixels an iteration, and once it has crossed a chain the answer is final.
         most = DEFAULT_ITERATIONS + (height * width if 1 in (height, width) else 0)
         assert plan.partition
-        work = Work(height * width * labels, most, maximise, False, local, plan.partition)
-        found, course = iterate(driver, work, read, run)
+        entries, answer = height * width * labels, Holding(driver, maximise)
+        work = Work(entries, most, maximise, False, local, plan.partition, 8 * entries, fingerprint)
+        course = iterate(driver, work, answer, run)
         self._settled = course.converged
 
-        values = [piece.values for piece in found.pieces]
-        if len(values) == 1 and not (maximise or plan.workers):
-            whole = values[0]  # saves a copy; what Ray returns is read-only, so that needs one
-        else:
-            whole = np.concatenate(values, dtype=np.int32 if maximise else np.float32)
-        result = partial(Result.of, plan.components, course)
+        result, output = partial(Result.of, plan.components, course), run.options.output
         if maximise:
-            return result(assignment=whole, energy=found.total)
-        return result(log_z=found.total, marginals=whole if question.variables is None else None)
+            assignment = answer.collect((height, width), np.int32, output)
+            return result(assignment=assignment, energy=answer.total)
+        if question.variables is not None:
+            return result(log_z=answer.total)
+        return result(marginals=answer.collect(grid.shape, np.float32, output), log_z=answer.total)
 
     def _open(self, grid: Grid, maximise: bool, run: Run) -> GridPlan:
         driver, site = self._driver, self._driver.site(run)
@@ -72,9 +68,13 @@ class StripSolver:
         needed = plan.bytes if maximise else plan.marginal_bytes
         plan.require_fit(maximise, allowance(run.options, needed, held, site))
         if not held:
-            self._loaded, labels = None, grid.shape[2]
+            labels = grid.shape[2]
             recipes = [
                 partial(GridShard, n, scales, labels) for n, scales in enumerate(plan.strips)
             ]
-            driver.open(layout, site, plan.workers, recipes)
+            driver.open(layout, site, plan.workers, recipes, plan.shard_bytes)
         return plan
+
+
+def _checksums(shard: GridShard, _: Link) -> NDArray[Any]:
+    return fingerprints.of_rows(shard.model, *shard.span(0))

@@ -81,7 +81,7 @@ def test_a_users_schedule_drives_the_shards():
         def run(self, shard, link, round):
             for _ in range(round.iterations):
                 bm.exchange(shard, link)
-                residual = shard.advance(1, round.damping, round.measure)
+                residual = shard.advance(1, round.damping, measure=True)
             return residual
 
     ours = bm.most_probable(GRID, schedule=OneAtATime(), threads=3, levels=2, method="bp")

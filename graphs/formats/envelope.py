@@ -1,0 +1,43 @@
+"""A small record in a file that says what it is: the msgpack array [kind, version, body, CRC-32].
+
+Every version keeps this envelope, so that a newer file can be told from a damaged one.
+"""
+
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgpack
+
+from ..atomic import atomic_write
+from ..errors import FormatError
+
+
+class Damaged(FormatError):
+    """A file is missing, cut short or changed."""
+
+
+class Envelope(NamedTuple):
+    kind: str
+    version: int
+
+    def write(self, path: Path, record: Any) -> None:
+        fields = [self.kind, self.version, msgpack.packb(record)]
+        with atomic_write(path) as file:
+            file.write(msgpack.packb([*fields, zlib.crc32(msgpack.packb(fields))]))
+
+    def read(self, path: Path) -> Any:
+        try:
+            kind, version, body, checksum = msgpack.unpackb(path.read_bytes())
+        except OSError as error:
+            raise Damaged(f"cannot read {path}: {error.strerror}") from None
+        except (ValueError, TypeError):
+            raise Damaged(f"{path} is cut short or damaged") from None
+        if kind != self.kind or checksum != zlib.crc32(msgpack.packb([kind, version, body])):
+            raise Damaged(f"{path} is damaged: its checksum is wrong")
+        if version > self.version:
+            raise FormatError(
+                f"{path} has version {version} of the format, and this release reads up to "
+                f"version {self.version}; upgrade beliefmesh"
+            )
+        return msgpack.unpackb(body)
