@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
+from numpy.typing import ArrayLike, NDArray
 
 from beliefmesh.graphs.errors import OptionError
 from beliefmesh.pictures import save_figure
 from beliefmesh.runtime.result import Result
 from beliefmesh.runtime.trace import Check
+
+TIMES = {"compute": "tab:blue", "exchange": "tab:orange", "wait": "0.75"}  # and their colours
 
 
 def plot_trace(result: Result, path: str | PathLike[str] | None = None) -> Figure:
@@ -24,12 +27,10 @@ def plot_trace(result: Result, path: str | PathLike[str] | None = None) -> Figur
     _draw_residuals(residuals, result.trace)
 
     last = result.trace[-1].shards
-    numbers, compute = np.arange(len(last)), [shard.compute for shard in last]
-    times.bar(numbers, compute, label="compute")
-    times.bar(numbers, [shard.wait for shard in last], bottom=compute, label="wait", color="0.75")
-    times.set(xlabel="shard", ylabel="seconds", ymargin=0.25)
+    numbers = np.arange(len(last))
+    draw_times(times, numbers, np.array([[getattr(s, name) for name in TIMES] for s in last]))
+    times.set(xlabel="shard", ylabel="seconds")
     times.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    times.legend(ncols=2, loc="upper center", frameon=False)
 
     seconds = [check.seconds for check in result.trace]
     for axes, field, label in (
@@ -47,6 +48,15 @@ def plot_trace(result: Result, path: str | PathLike[str] | None = None) -> Figur
     if path is not None:
         save_figure(Path(path), figure)
     return figure
+
+
+def draw_times(axes: Any, places: ArrayLike, times: NDArray[np.float64]) -> None:
+    """A stacked bar at each place. `times` has a column for each of `TIMES`."""
+    bottoms = times.cumsum(axis=1) - times
+    for (name, colour), heights, bottom in zip(TIMES.items(), times.T, bottoms.T, strict=True):
+        axes.bar(places, heights, bottom=bottom, label=name, color=colour)
+    axes.set_ylim(0, 1.2 * times.sum(axis=1).max())
+    axes.legend(ncols=len(TIMES), loc="upper center", frameon=False, columnspacing=1)
 
 
 def _draw_residuals(axes: Any, trace: tuple[Check, ...]) -> None:

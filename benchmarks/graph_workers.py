@@ -66,7 +66,7 @@ def scale(one, two):
         solves = [partial(solver.marginals, **options) for solver in (one, two)]
         _, last = (solve().trace[-1] for solve in solves)
         alone, spread = in_turn(solves, 3)
-        waiting = np.mean([shard.wait / (shard.wait + shard.compute) for shard in last.shards])
+        waiting = np.mean([shard.wait / shard.seconds for shard in last.shards])
         traffic = sum(shard.batches for shard in last.shards), f"{last.bytes:,}", f"{waiting:.0%}"
         row(name, ms(alone), ms(spread), f"{alone / spread:.2f}x", *traffic)
     print(f"\n{two.plan()}")
@@ -76,7 +76,7 @@ def straggle(solver):
     def to_tolerance(name, victims):
         result = solver.marginals(schedule=Slowed(name, victims), max_iterations=1000)
         assert result.converged
-        return max(shard.compute + shard.wait for shard in result.trace[-1].shards)
+        return max(shard.seconds for shard in result.trace[-1].shards)
 
     names = "loopy", "settling", "async"
     start_table("A slow worker", "Slowed", *names, "Sooner than loopy", "Than settling")

@@ -4,11 +4,13 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from threading import Condition
+from typing import TypeVar
 
 from ..protocols.shard import Batch
 
 # (sender, receiver, serial): the serial counts, from 0, the batches between those two.
 Address = tuple[int, int, int]
+_Value = TypeVar("_Value")
 
 
 class Abandoned(Exception):
@@ -22,7 +24,7 @@ class Mailbox:
         self._waiting: dict[tuple[int, int], Batch] = {}
         self._taken = Counter[int]()
         self._changed = Condition()
-        self.closed = False
+        self.closed, self.waited = False, 0.0
 
     def deliver(self, address: Address, batch: Batch) -> None:
         sender, _, serial = address
@@ -49,7 +51,10 @@ class Mailbox:
             self._changed.notify_all()
 
     def _wait_for(self, condition: Callable[[], bool]) -> None:
-        self._changed.wait_for(lambda: self.closed or condition())
+        if not condition():
+            before = time.perf_counter()
+            self._changed.wait_for(lambda: self.closed or condition())
+            self.waited += time.perf_counter() - before
         if self.closed:
             raise Abandoned
 
@@ -62,33 +67,35 @@ class Mailbox:
 
 
 class MeteredLink:
-    """A `Link` that counts what it has sent, and how long it has waited."""
+    """A `Link` that counts what it has sent, and the seconds that it has been busy and idle."""
 
     def __init__(
         self, number: int, shards: int, post: Callable[[Address, Batch], None], inbox: Mailbox
     ) -> None:
         self.number, self.shards, self._post, self._inbox = number, shards, post, inbox
         self._serials = Counter[int]()
-        self.batches, self.bytes, self.waited = 0, 0, 0.0
+        self.batches, self.bytes, self.exchanged, self.waited = 0, 0, 0.0, 0.0
 
     def send(self, receiver: int, batch: Batch) -> None:
-        self._post((self.number, receiver, self._serials[receiver]), batch)
+        self._timed(self._post, (self.number, receiver, self._serials[receiver]), batch)
         self._serials[receiver] += 1
         self.batches += 1
         self.bytes += sum(array.nbytes for array in batch.values())
 
     def receive(self, sender: int) -> Batch:
-        before = time.perf_counter()
-        batch = self._inbox.collect(sender)
-        self.waited += time.perf_counter() - before
-        return batch
+        return self._timed(self._inbox.collect, sender)
 
     def arrivals(self, wait: bool) -> list[tuple[int, Batch]]:
-        before = time.perf_counter()
-        batches = self._inbox.collect_all(wait)
-        self.waited += time.perf_counter() - before
-        return batches
+        return self._timed(self._inbox.collect_all, wait)
 
     def check(self) -> None:
         if self._inbox.closed:
             raise Abandoned
+
+    def _timed(self, call: Callable[..., _Value], *arguments: object) -> _Value:
+        began, before = time.perf_counter(), self._inbox.waited
+        value = call(*arguments)
+        idle = self._inbox.waited - before
+        self.exchanged += time.perf_counter() - began - idle
+        self.waited += idle
+        return value

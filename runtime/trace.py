@@ -19,8 +19,13 @@ class Usage(NamedTuple):
     messages: int = 0  # computed
     batches: int = 0  # sent to other shards
     bytes: int = 0  # in those
-    compute: float = 0.0  # seconds, with packing and sending
+    compute: float = 0.0  # seconds, on messages and its own rim
+    exchange: float = 0.0  # seconds, packing, sending and taking in batches
     wait: float = 0.0  # seconds, for other shards and the driver
+
+    @property
+    def seconds(self) -> float:
+        return self.compute + self.exchange + self.wait
 
 
 class Check(NamedTuple):
@@ -72,16 +77,17 @@ class Meter:
 
     def read(self, iterations: float, residual: float) -> None:
         seconds = time.perf_counter() - self._began
-        messages, batches, size, wait = (
+        messages, batches, size, exchange, wait = (
             a - b for a, b in zip(self._totals(), self._before, strict=True)
         )
-        usage = Usage(residual, messages, batches, size, seconds - wait, wait)
+        usage = Usage(residual, messages, batches, size, seconds - exchange - wait, exchange, wait)
         if len(self.readings) == _MOST_READINGS:
             del self.readings[1::2]
         self.readings.append(Reading(iterations, seconds, usage))
 
     def _totals(self) -> tuple[Any, ...]:
-        return self._shard.computed, self._link.batches, self._link.bytes, self._link.waited
+        link = self._link
+        return self._shard.computed, link.batches, link.bytes, link.exchanged, link.waited
 
 
 def checks_of(
@@ -115,14 +121,14 @@ def joined(first: Sequence[Check], second: Sequence[Check]) -> tuple[Check, ...]
     return *first, *(
         check._replace(
             iterations=end.iterations + check.iterations,
-            shards=(_after(zero, check.shards[0], sum(check.shards[0][-2:])), *others),
+            shards=(_after(zero, check.shards[0], check.shards[0].seconds), *others),
         )
         for check in second
     )
 
 
 def _after(before: Usage, since: Usage, seconds: float) -> Usage:
-    """Whatever of the `seconds` a shard did not compute in, it waited."""
-    since = since._replace(wait=max(seconds - since.compute, 0.0))
+    """Whatever of the `seconds` a shard did not compute or exchange in, it waited."""
+    since = since._replace(wait=max(seconds - since.compute - since.exchange, 0.0))
     totals: list[Any] = [a + b for a, b in zip(before[1:], since[1:], strict=True)]
     return Usage(since.residual, *totals)

@@ -96,7 +96,8 @@ def test_the_trace_accounts_for_each_shard(schedule):
     assert schedule == "async" or last.messages == 2 * 4000 * result.iterations
     for shard in last.shards:
         assert shard.bytes > 12 * shard.batches > 0
-        assert 0 < shard.compute <= shard.compute + shard.wait <= last.seconds
+        assert min(shard.compute, shard.exchange) > 0
+        assert shard.compute + shard.exchange <= shard.seconds <= last.seconds
     assert len(result.trace) > 2
     assert sorted(result.trace, key=lambda check: check.seconds) == list(result.trace)
 
