@@ -42,6 +42,8 @@ from .runtime.answers import Marginals as Marginals
 from .runtime.options import Options as Options
 from .runtime.plan import Plan as Plan
 from .runtime.result import Result as Result
+from .scaling.outcome import Scaling as Scaling
+from .scaling.verb import scale as scale
 from .solver import Solver as Solver
 from .solver import joint_marginal as joint_marginal
 from .solver import log_partition as log_partition

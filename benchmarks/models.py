@@ -1,9 +1,9 @@
 """Generated models, as (each variable's costs, scopes, each factor's costs)."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
-import beliefmesh as bm
+from beliefmesh.scaling.models import geometric_arrays as geometric_arrays
+from beliefmesh.scaling.models import graph_of as graph_of
 
 
 def random_arrays(variables, states, arity=2, factors=None):
@@ -20,22 +20,6 @@ def rbm_arrays(visible, hidden):
     scopes = np.indices((visible, hidden)).reshape(2, -1).T + np.array([0, visible])
     tables = rng.normal(0, 0.05, len(scopes))[:, None, None] * np.array([[0, 0], [0, 1]])
     return rng.standard_normal((visible + hidden, 2)), scopes, tables
-
-
-def graph_of(costs, scopes, tables):
-    graph = bm.FactorGraph()
-    graph.add_factors(graph.add_variables(*costs.shape), costs=costs)
-    graph.add_factors(scopes, costs=tables)
-    return graph
-
-
-def geometric_arrays(variables, states, degree=6):
-    """Random points in a square, in no order, each joined to those nearby."""
-    rng = np.random.default_rng(0)
-    radius = np.sqrt(degree / (np.pi * variables))
-    scopes = KDTree(rng.random((variables, 2))).query_pairs(radius, output_type="ndarray")
-    tables = 0.5 * rng.standard_normal((len(scopes), states, states), np.float32)
-    return rng.standard_normal((variables, states)), scopes, tables
 
 
 def spin_glass_arrays(side, strength, seed):

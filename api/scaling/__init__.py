@@ -1,0 +1,1 @@
+"""Scaling experiments, and a cost model that projects beyond them."""
