@@ -41,7 +41,7 @@ def scale(
         Literal["mar", "map"], Option(case_sensitive=False, help="Sum-product or min-sum.")
     ] = "mar",
     states: Annotated[int | None, Option(help="Of each generated variable. Default: 8.")] = None,
-    iterations: Annotated[int, Option(help="In every run.")] = 50,
+    iterations: Annotated[int, Option(help="In every run.")] = 100,
     repeats: Annotated[int, Option(help="Timed runs, after one to warm up.")] = 3,
     threads: Annotated[int, Option(help="Threads in each worker.")] = 1,
     address: Annotated[str | None, Option(help="The Ray cluster to join, as HOST:PORT.")] = None,
@@ -109,7 +109,7 @@ def _print_tables(found: "bm.Scaling") -> None:
         shown = list(map(typical, repeats_of(rows)))
         if beyond := projections.get(series):
             ends = max(beyond, key=lambda row: row.speedup), beyond[-1]
-            shown += {row.workers: row for row in ends}.values()
+            shown += {row.workers: row for row in ends if row is not beyond[0]}.values()
         for cells in _HEADINGS, *map(_cells, shown):
             print("".join(f"{cell:>12}" for cell in cells))
         print()

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +14,11 @@ from .experiment import Experiment, Variant
 from .models import variables_of
 
 _SURVEYED = 2, 4, 16, 64, 256  # shards
-_SURVEY_ITERATIONS = 4
+_SURROUNDED = 16  # shards, among which some have neighbours on every side
+_SURVEY_ITERATIONS = 16
 _MOST_SURVEYED_BATCHES = 2000  # in an iteration; with more, a larger survey would be slow
 _LEAST_IN_A_SHARD = 4  # variables
+_FILLED = 0.75  # a partitioner that makes a smaller share of the shards asked for is at its limit
 
 
 class Load(NamedTuple):
@@ -36,19 +37,23 @@ Loads = Callable[[int, int], Load]
 
 
 def loads_of(experiment: Experiment, variant: Variant) -> Loads:
-    subject, iterations = experiment.subject, experiment.iterations
-    if variant not in experiment.on_strips:
-        return partial(graph_load, survey(experiment, variant), iterations)
+    found = None if variant in experiment.on_strips else _survey(experiment, variant)
 
-    def load(size: int, shards: int) -> Load:
-        shape = subject.shape(size)
-        assert shape
-        return strip_load(shape, shards, iterations, deep=variant.schedule == "loopy")
+    def loads(size: int, shards: int) -> Load:
+        if found:
+            load = _graph_load(found, size, shards, experiment.iterations)
+        else:
+            shape, deep = experiment.subject.shape(size), variant.schedule == "loopy"
+            assert shape
+            load = _strip_load(shape, shards, experiment.iterations, deep)
+        # To end an async run, shard 0 questions every other and then dismisses it.
+        ending = 2 * (load.shards - 1) * (variant.schedule == "async")
+        return load._replace(batches=load.batches + ending)
 
-    return load
+    return loads
 
 
-def strip_load(shape: tuple[int, int, int], shards: int, iterations: int, deep: bool) -> Load:
+def _strip_load(shape: tuple[int, int, int], shards: int, iterations: int, deep: bool) -> Load:
     """From the strips that would be cut. Unless `deep`, they exchange after every iteration."""
     height, width, labels = shape
     shards = min(shards, most_strips(height, 1))
@@ -63,55 +68,62 @@ def strip_load(shape: tuple[int, int, int], shards: int, iterations: int, deep: 
     return Load(shards, rows * width * iterations, most / rows, exchanges, batches, batches * batch)
 
 
-class Survey(NamedTuple):
+class _Survey(NamedTuple):
     """What one iteration sends when a model is divided into each of some numbers of shards."""
 
     variables: int
+    most: int  # shards that it can be divided into
+    banded: bool  # whether shards stretch right across the model
     shards: list[int]
     balance: list[float]
     batches: list[float]  # from the shard that sends most
     bytes: list[float]
 
 
-def survey(experiment: Experiment, variant: Variant) -> Survey:
+def _survey(experiment: Experiment, variant: Variant) -> _Survey:
     """Runs the real partitioner and schedule on threads. Counts do not depend on the cores."""
     sample, iterations = experiment.subject.sample, min(experiment.iterations, _SURVEY_ITERATIONS)
     options = experiment.options | experiment.variants[variant] | {"max_iterations": iterations}
-    found = Survey(variables_of(sample), [], [], [], [])
+    if variant.schedule == "async":  # whose traffic on crowded threads would be a matter of luck
+        options["schedule"] = "settling"
+    variables, banded = variables_of(sample), variant.partition == "breadth-first"
+    found = _Survey(variables, max(2, variables // _LEAST_IN_A_SHARD), banded, [], [], [], [])
     with Solver(sample, **options) as solver:
-        for count in _SURVEYED:
-            result = solver.log_partition(threads=min(count, _most_shards(found.variables)))
+        for count in sorted({min(count, found.most) for count in _SURVEYED}):
+            result = solver.log_partition(threads=count)
             shards = result.trace[-1].shards
-            if found.shards and len(shards) <= found.shards[-1]:
-                break
             assert result.partition
-            found.shards.append(len(shards))
-            found.balance.append(result.partition.balance)
-            found.batches.append(max(shard.batches for shard in shards) / iterations)
-            found.bytes.append(max(shard.bytes for shard in shards) / iterations)
+            if len(shards) > max(found.shards, default=0):
+                found.shards.append(len(shards))
+                found.balance.append(result.partition.balance)
+                found.batches.append(max(shard.batches for shard in shards) / iterations)
+                found.bytes.append(max(shard.bytes for shard in shards) / iterations)
+            if len(shards) < _FILLED * count:
+                return found._replace(most=found.shards[-1])
             if sum(shard.batches for shard in shards) > _MOST_SURVEYED_BATCHES * iterations:
                 break
     return found
 
 
-def graph_load(found: Survey, iterations: int, size: int, shards: int) -> Load:
-    """Only a generated model has another size than the survey's, and its borders are lines."""
-    shards = min(shards, _most_shards(size))
+def _graph_load(found: _Survey, size: int, shards: int, iterations: int) -> Load:
+    """Only a generated model has another size than the survey's, and it lies in a plane.
+
+    So its shards are like those of the survey that are as thick, with borders of another length.
+    """
+    shards = min(shards, MOST_SHARDS, max(1, found.most * size // found.variables))
     work = size * iterations / shards
     if shards == 1:
         return Load(shards, work)
-    batches = iterations * _power_law(found.shards, found.batches, shards)
-    sent = iterations * _power_law(found.shards, found.bytes, shards)
-    balance = float(np.interp(shards, found.shards, found.balance))
-    exchanges = min(iterations, batches)
-    return Load(shards, work, balance, exchanges, batches, sent * math.sqrt(size / found.variables))
+    zoom = math.sqrt(size / found.variables)
+    alike = min(shards, max(_SURROUNDED, shards / zoom ** (1 if found.banded else 2)))
+    border = zoom if found.banded else zoom * math.sqrt(alike / shards)
+    batches = iterations * _power_law(found.shards, found.batches, alike)
+    sent = iterations * _power_law(found.shards, found.bytes, alike) * border
+    balance = float(np.interp(alike, found.shards, found.balance))
+    return Load(shards, work, balance, min(iterations, batches), batches, sent)
 
 
-def _most_shards(variables: int) -> int:
-    return min(MOST_SHARDS, max(2, variables // _LEAST_IN_A_SHARD))
-
-
-def _power_law(counts: list[int], values: list[float], count: int) -> float:
+def _power_law(counts: list[int], values: list[float], count: float) -> float:
     """Between the nearest two points, or on from the last two but no faster than linearly."""
     if count <= counts[-1] or len(counts) == 1 or not all(values[-2:]):
         logs = np.log(np.maximum(values, np.finfo(float).tiny))

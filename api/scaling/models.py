@@ -58,5 +58,5 @@ def _geometric(variables: int, states: int) -> FactorGraph:
 
 FAMILIES = {
     "grid": Family(_grid, (250_000, 1_000_000)),
-    "geometric": Family(_geometric, (25_000, 100_000)),
+    "geometric": Family(_geometric, (10_000, 40_000)),
 }

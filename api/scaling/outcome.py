@@ -84,7 +84,7 @@ class Scaling:
                 "than scaling, and the cost model ignores them."
             )
         if any(row.workers < row.workers_asked for row in self.runs):
-            yield "Some models were too small for every worker. Figures are for the workers used."
+            yield "Some models could not fill every worker. Figures are for the workers used."
         uneven = set()
         for series, rows in by_series(self.runs).items():
             work = [(row.messages or 0) / row.variables for row in rows]
@@ -117,7 +117,8 @@ class Scaling:
             fitted = f"{name} was fitted to workers = {', '.join(map(str, fit.fitted_workers))}."
             if fit.errors:
                 errors = ", ".join(f"{error:+.0%}" for error in fit.errors)
-                yield f"{fitted} On held-out runs with {fit.held_out_workers}, it errs by {errors}."
+                held_out = f"On held-out runs with {fit.held_out_workers} workers"
+                yield f"{fitted} {held_out}, its times are off by {errors}."
             else:
                 yield f"{fitted} There were too few runs to hold any out: its error is unknown."
 

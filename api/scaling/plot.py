@@ -20,7 +20,7 @@ from .rows import Row, by_series, grouped, repeats_of, typical
 
 _IDEAL: dict[str, Any] = {"color": "0.6", "linestyle": ":", "zorder": 1}
 _PANEL_INCHES, _BAR_INCHES, _LINE_INCHES = 3.8, 0.26, 0.19
-_LETTERS_PER_INCH = 13
+_LETTERS_PER_INCH = 13.5
 
 
 def plot_scaling(
@@ -46,7 +46,8 @@ def plot_scaling(
 
     figure = Figure(figsize=(sum(widths), sum(heights)), dpi=110, layout="constrained")
     figure.suptitle(f"Scaling of {runs[0].model}", parse_math=False)
-    top, bottom = figure.subfigures(2, 1, height_ratios=heights)
+    parts = figure.add_gridspec(2, height_ratios=heights)
+    top, bottom = figure.add_subfigure(parts[0]), figure.add_subfigure(parts[1])
     panels = top.subplots(len(modes), len(widths), width_ratios=widths, squeeze=False)
     for (mode, rows), (speedups, efficiencies, times, *beyond) in zip(
         modes.items(), panels, strict=True
@@ -117,7 +118,7 @@ def _draw_shares(axes: Any, rows: list[Row], styles: dict[Any, Any]) -> None:
 def _draw_projection(axes: Any, rows: list[Row], styles: dict[Any, Any]) -> None:
     for series, own in by_series(rows).items():
         places, values = [row.workers for row in own], [row.speedup for row in own]
-        axes.plot(places, values, "--", color=styles[series[1:]]["color"])
+        axes.plot(places, values, "x--", markevery=[-1], color=styles[series[1:]]["color"])
     counts = sorted({row.workers_asked for row in rows})
     axes.plot(counts, counts, **_IDEAL)
     _use_logs(axes.set_xscale, axes.xaxis)
@@ -140,7 +141,7 @@ def _draw_key(panel: Any, styles: dict[Any, Any], weak: bool, columns: int) -> N
 
 def _use_logs(set_scale: Any, axis: Any) -> None:
     set_scale("log", base=2)
-    axis.set_major_formatter("{x:,g}")
+    axis.set_major_formatter(lambda x, _: f"{x:,g}" if x >= 1 else f"1/{1 / x:,g}")
     axis.set_minor_locator(NullLocator())
 
 

@@ -95,11 +95,12 @@ def repeats_of(rows: Iterable[Row]) -> list[list[Row]]:
 
 
 def typical(repeats: list[Row]) -> Row:
-    """The median of each timing."""
-    timings = "seconds", "compute", "exchange", "wait", "speedup", "efficiency", "solve_seconds"
-    present = [name for name in timings if getattr(repeats[0], name) is not None]
+    """The median of each timing, and the speed-up that goes with it."""
+    first, timings = repeats[0], ("seconds", *Times._fields, "solve_seconds")
+    present = [name for name in timings if getattr(first, name) is not None]
     medians = {name: median(getattr(row, name) for row in repeats) for name in present}
-    return repeats[0]._replace(**medians)
+    speedup = first.speedup * first.seconds / medians["seconds"]
+    return first._replace(**medians, speedup=speedup, efficiency=speedup / first.workers)
 
 
 def rated(rows: Iterable[Row]) -> list[Row]:

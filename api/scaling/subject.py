@@ -38,7 +38,8 @@ class Subject:
         if isinstance(source, str | os.PathLike):
             if not os.path.exists(source):
                 raise OptionError(f"{source} is neither a file nor one of {', '.join(FAMILIES)}")
-            self.name, self.sample = repr(Path(source).name)[1:-1], read(source, format)
+            name, self.sample = Path(source).name, read(source, format)
+            self.name = name if name.isprintable() else repr(name)[1:-1]
         else:
             self.name, self.sample = type(source).__name__, Solver(source).model
         self.sizes = [variables_of(self.sample)]

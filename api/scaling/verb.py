@@ -31,7 +31,7 @@ def scale(
     partitions: str | Iterable[str] | None = None,
     task: str = "mar",
     states: int | None = None,
-    iterations: int = 50,
+    iterations: int = 100,
     repeats: int = 3,
     threads: int = 1,
     address: str | None = None,
