@@ -15,6 +15,7 @@ from .graphs.formats import read as read
 from .graphs.formats import read_evidence as read_evidence
 from .graphs.formats import write as write
 from .graphs.formats.shards import ShardedGraph as ShardedGraph
+from .graphs.formats.shards import read_shards as read_shards
 from .graphs.formats.shards import write_shards as write_shards
 from .graphs.grid import Grid as Grid
 from .graphs.images import read_image as read_image

@@ -24,6 +24,7 @@ from beliefmesh.graphs.factor_graph import FactorGraph
 from beliefmesh.graphs.formats.npy import save_array
 from beliefmesh.graphs.formats.shards import ShardedGraph
 from beliefmesh.graphs.grid import Grid
+from beliefmesh.graphs.tiles import Tiles
 from beliefmesh.graphs.variables import Variable
 from beliefmesh.protocols.schedules import COLLECT_DISTRIBUTE
 from beliefmesh.runtime import checkpoints
@@ -159,7 +160,7 @@ class Solver:
         if options.checkpoint is not None:
             checkpoints.prepare(Path(options.checkpoint))
         if options.output is not None:
-            require_folder(Path(options.output))
+            _require_output(Path(options.output), self.model)
         with progress_bar(options.progress) as report:
             run = Run(options, report, time.perf_counter(), options.method == "auto", Interrupt())
             result, losses = self._driver.persist(partial(solve, run), run)
@@ -167,7 +168,7 @@ class Solver:
         if options.output is not None:
             _write_answer(result, Path(options.output))
         if run.interrupt.pressed:
-            raise Interrupted(result)
+            raise Interrupted(replace(result, interrupted=True))
         if options.tol and not result.converged:
             _warn(f"the answer is {result.status}", ConvergenceWarning)
         return result
@@ -253,6 +254,12 @@ def shutdown() -> None:
         session.shutdown()
 
 
+def _require_output(path: Path, model: Model) -> None:
+    require_folder(path)
+    if isinstance(model, Grid) and isinstance(model.unary, Tiles) and model.unary.reads(path):
+        raise OptionError(f"the output {path} has the grid's own costs")
+
+
 def _write_answer(result: Result, path: Path) -> None:
     """Unless the shards have written it."""
     answers = result.assignment, result.marginals, result.samples, result.joint
@@ -279,8 +286,7 @@ def _site(run: Run) -> Site:
 
 def _require_model(model: Any) -> Model:
     if not isinstance(model, Model):
+        kind = type(model).__name__
         hint = "; read a file with bm.read" * isinstance(model, str | Path)
-        raise ModelError(
-            f"the model must be a Grid, a FactorGraph or a ShardedGraph, not {type(model).__name__}{hint}"
-        )
+        raise ModelError(f"the model must be a Grid, FactorGraph or ShardedGraph, not {kind}{hint}")
     return model

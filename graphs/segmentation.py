@@ -110,7 +110,7 @@ def _per_pixel(
 
 
 def _edge_weights(mean: float, steps: NDArray[np.float32]) -> NDArray[np.float32]:
-    return _EDGE_FLOOR + np.exp(steps / (-2 * mean or -1))
+    return np.asarray(_EDGE_FLOOR + np.exp(steps / (-2 * mean or -1)))
 
 
 def _shares(given: NDArray[Any]) -> NDArray[np.float32]:

@@ -48,6 +48,9 @@ class Tiles(ComputedCosts):
     def nbytes(self) -> int:
         return 0
 
+    def reads(self, path: Path) -> bool:
+        return isinstance(self.function, _File) and self.function.path.resolve() == path.resolve()
+
     def crop(self, start: int, stop: int) -> "Tiles":
         height = min(stop, self.size[0]) - start
         return replace(self, size=(height, *self.size[1:]), top=self.top + start)
@@ -84,16 +87,16 @@ class _File:
     """A tile function that travels as a path."""
 
     def __init__(self, array: Any) -> None:
-        self._path, self._signature, self._array = Path(array.filename), _signature(array), array
+        self.path, self._signature, self._array = Path(array.filename), _signature(array), array
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_array": None}
 
     def __call__(self, rows: slice, columns: slice) -> Any:
         if self._array is None:
-            array = _map(self._path, "; every node must have it at that path")
+            array = _map(self.path, "; every node must have it at that path")
             if _signature(array) != self._signature:
-                raise FormatError(f"{self._path} is not the file that the grid was made from")
+                raise FormatError(f"{self.path} is not the file that the grid was made from")
             self._array = array
         return self._array[rows, columns]
 

@@ -47,9 +47,10 @@ class Holding:
                 self._driver.ask(partial(_write, target))
             return np.load(output, mmap_mode="r")  # type: ignore[no-any-return]
         pieces = self._driver.ask(_hand_over)
-        first: NDArray[Any] = pieces[0][1]
-        if (first.shape, first.dtype) == (shape, dtype) and first.flags.writeable:
-            return first
+        rows, first = pieces[0]
+        ready = (first.shape, first.dtype) == (shape, dtype) and first.flags.writeable
+        if ready and (np.diff(rows) > 0).all():  # saves a copy
+            return np.asarray(first)
         whole = np.empty(shape, dtype)
         for rows, values in pieces:
             whole[rows] = values

@@ -57,6 +57,7 @@ class Result:
         partition: how the work was divided among shards.
         resumed_from: the iteration of the checkpoint that it last continued from.
         recoveries: each loss of workers that it outlived.
+        interrupted: whether Ctrl-C ended it; such a result comes with `Interrupted`.
         marginals: by variable, or [H, W, K] for a grid.
         factor_marginals: by factor id.
         joint: probabilities, with an axis for each variable asked for.
@@ -76,6 +77,7 @@ class Result:
     partition: Partition | None = None
     resumed_from: int | None = None
     recoveries: tuple[str, ...] = ()
+    interrupted: bool = False
     marginals: Marginals | NDArray[np.floating] | None = None
     factor_marginals: FactorMarginals | None = None
     joint: NDArray[np.float64] | None = None

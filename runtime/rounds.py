@@ -176,7 +176,7 @@ class _Rounds:
         return not schedule.free_running or (now - before >= seconds and last.iterations > done)
 
     def _round_length(self, done: int) -> int:
-        """It ignores the partition, so that every partition stops alike.
+        """With a tolerance it ignores the partition, so that every partition stops alike.
 
         Checks thin out as a run grows long, but stay frequent enough for the clock and the bar.
         """
@@ -184,7 +184,7 @@ class _Rounds:
         if options.tol or options.time_limit is not None or options.progress:
             length = min(done // 2, _ENTRIES_PER_ROUND // entries, 64)
         else:
-            length = min(_UNCHECKED_ENTRIES // entries, _UNCHECKED_ROUND)
+            length = min(_UNCHECKED_ENTRIES * (options.workers or 1) // entries, _UNCHECKED_ROUND)
         return _SHORTEST_ROUND * max(1, length // _SHORTEST_ROUND)
 
     def _adapt(self) -> None:

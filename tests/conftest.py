@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -35,3 +36,11 @@ def data(require):
 def passing_messages(monkeypatch):
     """Make "bp" the default, for grids that are narrow enough to get a junction tree."""
     monkeypatch.setattr("beliefmesh.solver._DEFAULTS", bm.Options(method="bp"))
+
+
+@pytest.fixture
+def ctrl_c():
+    """A shell that runs the tests in the background has it ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler

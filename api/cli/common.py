@@ -7,9 +7,9 @@ import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
-from typer import Option
+from typer import Exit, Option
 
 import beliefmesh as bm
 
@@ -45,6 +45,10 @@ _SOLVER_OPTIONS: dict[str, tuple[type, str]] = {
     ),
     "levels": (int, "The depth of an image's multiscale start. Default: up to 5."),
     "memory": (str, "The most memory to use, like 2GB. Default: most of what is free."),
+    "checkpoint": (Path, "A folder to save message passing to, and to resume it from."),
+    "checkpoint_every": (float, "Seconds. Default: at least 30, and 40 times what one takes."),
+    "retries": (int, "How often lost workers are replaced between checkpoints. Default: 3."),
+    "patience": (float, "Seconds of silence after which a worker is lost. Default: 30."),
     "progress": (bool, "Show a progress bar. Default: on a terminal."),
 }
 
@@ -72,6 +76,14 @@ def with_solver_options(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + shared}
     return run
+
+
+def so_far(verb: "Callable[..., bm.Result]", *arguments: Any, **options: Any) -> "bm.Result":
+    """After Ctrl-C a command still writes the best answer that it has."""
+    try:
+        return verb(*arguments, **options)
+    except bm.Interrupted as stop:
+        return cast("bm.Result", stop.result)
 
 
 def smoothness_term(kind: str, weight: float, cap: float | None) -> "Distance":
@@ -112,13 +124,25 @@ def report(
     outputs: list[Path | None],
     as_json: bool,
 ) -> None:
-    """Print what was found. `facts` are the command's own."""
+    """Print what was found. `facts` are the command's own. After Ctrl-C it then exits."""
     if as_json:
         print_json(result.to_dict() | facts | {"seconds": seconds})
-        return
+    else:
+        _print_report(result, seconds, facts, outputs)
+    if result.interrupted:
+        raise Exit(130)
+
+
+def _print_report(
+    result: "bm.Result", seconds: float, facts: dict[str, Any], outputs: list[Path | None]
+) -> None:
     values = {"energy": result.energy, "ln Z": result.log_z}
     lines = {name: f"{value:,.10g}" for name, value in values.items() if value is not None}
     lines |= {"status": result.status, "time": f"{seconds:.2f} s"}
+    if result.resumed_from is not None:
+        lines["resumed"] = f"after iteration {result.resumed_from}"
+    if result.recoveries:
+        lines["recovered"] = "; ".join(result.recoveries)
     for name, value in facts.items():
         lines[name.replace("_", " ")] = f"{value:.2f}" if isinstance(value, float) else value
     if any(outputs):

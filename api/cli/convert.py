@@ -21,12 +21,21 @@ def convert(
     target_format: Annotated[
         str | None, Option("--to", help="The target's format. Default: its extension.")
     ] = None,
+    shards: Annotated[
+        int | None, Option(min=1, help="Make the target a folder with this many parts.")
+    ] = None,
 ) -> None:
     """Write a model in another format."""
     from beliefmesh.graphs.formats import require_writable
 
-    require_writable(target, target_format)
+    if not shards:
+        require_writable(target, target_format)
+    elif target_format:
+        raise bm.OptionError("--to does not apply with --shards")
     common.protect([source], [target])
     model = bm.read(source, source_format)
-    bm.write(model, target, target_format)
+    if shards:
+        bm.write_shards(model, target, shards)
+    else:
+        bm.write(model, target, target_format)
     print(f"wrote {target}: {model.variable_count:,} variables, {model.factor_count:,} factors")

@@ -68,11 +68,14 @@ def denoise(
     grids = [energy(channel, known) for channel in np.moveaxis(pixels, 2, 0)]
     if "time_limit" in options:
         options["time_limit"] /= len(grids)
-    results = []
+    results: list[bm.Result] = []
     with bm.Solver(grids[0], warm_start=False, **options) as solver:
-        for grid in grids:
+        for channel, grid in enumerate(grids):
+            own: dict[str, Any] = {"time_limit": 0} if any(r.interrupted for r in results) else {}
+            if "checkpoint" in options and len(grids) > 1:
+                own["checkpoint"] = options["checkpoint"] / f"channel-{channel}"
             solver.update(grid)
-            results.append(solver.most_probable())
+            results.append(common.so_far(solver.most_probable, **own))
     result, seconds = _joined(results), time.perf_counter() - began
 
     levels = np.atleast_3d(np.asarray(result.assignment)) * (white / (labels - 1))
@@ -106,5 +109,7 @@ def _joined(results: "list[bm.Result]") -> "bm.Result":
         assignment=np.stack([np.asarray(result.assignment) for result in results], axis=2),
         energy=energy,
         lower_bound=energy if worst.exact else None,
+        recoveries=tuple(loss for result in results for loss in result.recoveries),
+        interrupted=any(result.interrupted for result in results),
         components=tuple(part for result in results for part in result.components),
     )

@@ -56,7 +56,7 @@ def segment(
     grid = bm.segmentation_grid(
         photo, scribbles=strokes, probabilities=shares, weight=weight, white=white
     )
-    result = bm.most_probable(grid, **options)
+    result = common.so_far(bm.most_probable, grid, **options)
     seconds, classes = time.perf_counter() - began, np.asarray(result.assignment)
     bm.write_image(output, classes if marks is None else marks[classes])
     if picture:

@@ -1,6 +1,7 @@
 """`beliefmesh solve` and `beliefmesh plan`"""
 
 import dataclasses
+import re
 import time
 import warnings
 from pathlib import Path
@@ -13,7 +14,8 @@ import beliefmesh as bm
 from . import common
 
 ModelFile = Annotated[
-    Path, Argument(help="A uai, bif, xmlbif, fg, bmg, net, xdsl or alist file, perhaps gzipped.")
+    Path,
+    Argument(help="A uai, bif, xmlbif, fg, bmg, net, xdsl or alist file, or a folder of shards."),
 ]
 EvidenceFile = Annotated[Path | None, Option("--evidence", "-e", help="A UAI evidence file.")]
 Observations = Annotated[
@@ -38,7 +40,7 @@ def solve(
         Path | None, Option(help="A UAI query file: the only variables whose marginals are wanted.")
     ] = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="Write a UAI result file, with PR in log10.")
+        Path | None, Option("--output", "-o", help="Write a UAI result (PR in log10), or a .npy.")
     ] = None,
     trace: Annotated[
         Path | None, Option(help="Plot how the shards worked, if there were any, in this file.")
@@ -58,19 +60,24 @@ def solve(
     if trace:
         common.check_outputs([trace], [])
     common.protect([model, evidence, query], [output, trace])
-    graph = bm.read(model, format)
-    seen = _evidence(graph, evidence, observe or [])
-    if query:
+    graph, seen = _model_and_evidence(model, format, evidence, observe or [])
+    if query and isinstance(graph, bm.FactorGraph):
         options["query"] = read_query(query, graph)
+    elif query:
+        raise bm.OptionError("--query does not apply to a folder of shards")
+    if output and output.suffix.lower() == ".npy":
+        options["output"] = output
+    elif model.is_dir() and task != "pr" and (output or not as_json):
+        raise bm.OptionError("the answer for a folder of shards needs --output FILE.npy")
     verbs: dict[str, Any] = {"mar": bm.marginals, "pr": bm.log_partition, "map": bm.most_probable}
     began = time.perf_counter()
-    result = verbs[task](graph, seen, **options)
+    result = common.so_far(verbs[task], graph, seen, **options)
     seconds = time.perf_counter() - began
 
     answer = {"mar": result.marginals, "pr": result.log_z, "map": result.assignment}[task]
-    if output:
+    if output and "output" not in options:
         write_answer(output, task, answer)
-    elif not as_json and task != "pr":
+    elif not (output or as_json) and task != "pr":
         common.print_columns([(name, _text(value)) for name, value in answer.to_dict().items()])
         print()
     if trace and result.trace:
@@ -94,8 +101,7 @@ def plan(
     from beliefmesh.runtime.plan import size_text
     from beliefmesh.runtime.result import plain
 
-    graph = bm.read(model, format)
-    found = bm.plan(graph, _evidence(graph, evidence, observe or []), **options)
+    found = bm.plan(*_model_and_evidence(model, format, evidence, observe or []), **options)
     if as_json:
         fields = dataclasses.fields(found)
         common.print_json({field.name: plain(getattr(found, field.name)) for field in fields})
@@ -114,6 +120,21 @@ def plan(
     for size, width, method in sorted(found.components, reverse=True)[:_COMPONENTS_SHOWN]:
         rows.append(("", f"size {size:,}, width {width:,}, {method}"))
     common.print_columns(rows)
+
+
+def _model_and_evidence(
+    model: Path, format: str | None, path: Path | None, observations: list[str]
+) -> "tuple[bm.FactorGraph | bm.ShardedGraph, dict[int, int]]":
+    if not model.is_dir():
+        return (graph := bm.read(model, format)), _evidence(graph, path, observations)
+    shards = bm.read_shards(model)
+    pairs = [re.fullmatch(r"\s*(\d+)\s*=\s*(\d+)\s*", text) for text in observations]
+    if path or not all(pairs):
+        raise bm.OptionError("a folder of shards has no names: give evidence as --observe ID=STATE")
+    found = {(int(pair[1]), int(pair[2])) for pair in pairs if pair}
+    if len(seen := dict(found)) < len(found):
+        raise bm.ImpossibleEvidence("a variable is observed in two states")
+    return shards, seen
 
 
 def _evidence(

@@ -67,7 +67,7 @@ def stereo(
         white=white,
     )
     known = None if truth is None else _read_truth(truth, images[0], scale)
-    result = bm.most_probable(grid, **options)
+    result = common.so_far(bm.most_probable, grid, **options)
     seconds = time.perf_counter() - began
     assert result.assignment is not None
     bm.write_image(output, result.assignment * scale)

@@ -34,7 +34,7 @@ def probe(options: Options) -> Network:
     site, workers = ray_site(options), options.workers or 2
     driver = Driver(lambda _: site)
     try:
-        open_seats(driver, site, workers, workers)
+        open_seats(driver, site, workers, workers, 0)
         swaps = [driver.ask(partial(_swaps, size, 1))[0] for size in _SIZES]
         burst = driver.ask(partial(_swaps, _SIZES[0], _BURST))[0]
         rounds, before = [], time.thread_time()

@@ -1,6 +1,7 @@
 """Chooses the format of a model file, and hands it to that format's module."""
 
 import importlib
+import os
 from pathlib import Path
 from types import ModuleType
 
@@ -34,8 +35,8 @@ def read(path: FilePath, format: str | None = None) -> FactorGraph:
         format: one of those names, where the extension is not.
     """
     path = Path(path)
-    if (path / INDEX).is_file():
-        raise FormatError(f"cannot read {path} whole; it is for bm.ShardedGraph.open")
+    if os.path.isfile(path / INDEX):
+        raise FormatError(f"cannot read {path} whole; it is a folder of shards, for read_shards")
     module = _module(_format_of(path, format, "read"))
     try:
         model: FactorGraph = module.read(load(path))

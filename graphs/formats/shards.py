@@ -3,6 +3,7 @@
 docs/formats.md gives the layout.
 """
 
+import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -57,18 +58,19 @@ class ShardedGraph:
     shared: int  # variables that are in more than one part
     parts: tuple[Listing, ...] = field(repr=False)
 
-    @classmethod
-    def open(cls, folder: FilePath) -> "ShardedGraph":
-        folder = Path(folder).absolute()
-        if not (folder / INDEX).exists():
-            raise FormatError(f"cannot read {folder}: it is a folder, but not one of shards")
-        index = FORMAT.read(folder / INDEX)
-        parts = tuple(Listing(*each) for each in index["parts"])
-        return cls(folder, index["variables"], index["states"], index["shared"], parts)
-
     @property
     def factor_count(self) -> int:
         return sum(part.factors for part in self.parts)
+
+
+def read_shards(folder: FilePath) -> ShardedGraph:
+    """Open what `write_shards` wrote. Only its index is read."""
+    folder = Path(folder).absolute()
+    if not os.path.exists(folder / INDEX):
+        raise FormatError(f"cannot read {folder}: it is not a folder of shards")
+    index = FORMAT.read(folder / INDEX)
+    parts = tuple(Listing(*each) for each in index["parts"])
+    return ShardedGraph(folder, index["variables"], index["states"], index["shared"], parts)
 
 
 def read_part(folder: Path, number: int, listing: Listing) -> Part:
@@ -114,7 +116,7 @@ def write_shards(
         raise FormatError(f"cannot write {folder}: {error.strerror}") from None
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    return ShardedGraph.open(folder)
+    return read_shards(folder)
 
 
 def _written(parts: Iterable[Any], draft: Path) -> dict[str, Any]:

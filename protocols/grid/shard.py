@@ -102,7 +102,8 @@ class GridShard(Tile):
         return np.arange(self.strip.start, self.strip.stop)
 
     def saved(self) -> Batch:
-        own = slice(*self.span(0))
+        start, stop = self.span(0)
+        own = slice(start, stop + (self.strip.stop == self.strip.height))  # with the last edges
         saved: Batch = {"rows": self.rows, "messages": self.messages[own], "moved": self.moved[own]}
         return saved if self.best is None else saved | {"best": self.best}
 
@@ -111,7 +112,7 @@ class GridShard(Tile):
         strip, best = self.strip, []
         for each in (read() for read in saved):
             first, end = each["rows"][0], each["rows"][-1] + 1
-            start, stop = max(first, strip.top), min(end, strip.bottom + 1)
+            start, stop = max(first, strip.top), min(first + len(each["moved"]), strip.bottom + 1)
             for low, high in row_chunks(start, stop, self.messages[0].size):
                 ours, theirs = (slice(low - top, high - top) for top in (strip.top, first))
                 self.messages[ours] = self.in_our_lanes(each["messages"][theirs])

@@ -4,9 +4,11 @@ import sys
 
 import numpy as np
 import pytest
+from faults import Faulty, press_ctrl_c
 from scipy.ndimage import gaussian_filter
 
 import beliefmesh as bm
+from beliefmesh.protocols.schedules import SCHEDULES
 
 RNG = np.random.default_rng(0)
 DISC = np.hypot(*np.ogrid[-24:24, -32:32]) < 15
@@ -160,3 +162,16 @@ def test_the_demo_runs_on_two_actors(tmp_path):
     assert json.loads(process.stdout)["mean_error_in_pixels"] < 4
     assert "8/8" in process.stderr
     assert bm.read_image(tmp_path / "demo.png").shape[1] > 1000
+
+
+@pytest.mark.usefixtures("ctrl_c")
+def test_after_ctrl_c_a_command_writes_what_it_has_and_can_be_resumed(run, monkeypatch):
+    noisy = np.random.default_rng(0).integers(0, 256, (60, 50, 3))
+    line = "denoise noisy.png --labels 16 --checkpoint saved -o"
+    with monkeypatch.context() as patch:
+        patch.setitem(SCHEDULES, "loopy", Faulty("loopy", press_ctrl_c, "mark", shard=0))
+        assert "Stopping after this round" in run(f"{line} early.png", 130, noisy_png=noisy)
+    assert bm.read_image("early.png").shape == noisy.shape
+    assert "resumed" in run(f"{line} resumed.png")
+    run("denoise noisy.png --labels 16 -o whole.png")
+    np.testing.assert_array_equal(bm.read_image("resumed.png"), bm.read_image("whole.png"))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from faults import gentle_graph
 from graph_oracles import random_pairwise
 from references import marginal_error, uai_model
 
@@ -114,3 +115,19 @@ def test_convert_keeps_the_distribution(run, name):
 def test_a_mistake_exits_with_2_and_its_cause(run, tmp_path, line, message):
     assert message in run(line, status=2)
     assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_folder_of_shards_is_written_planned_and_solved_with_checkpoints(run):
+    graph = gentle_graph()
+    bm.write(graph, "model.uai")
+    run("convert model.uai parts --shards 3")
+    assert "3 shards (stored" in run("plan parts")
+    line = "solve parts --observe 5=1 --checkpoint saved -o marginals.npy"
+    assert "not converged" in run(f"{line} --max-iterations 2")
+    assert "after iteration 2" in run(line)
+    np.testing.assert_allclose(
+        np.load("marginals.npy"), bm.marginals(graph, {5: 1}).marginals, atol=1e-3
+    )
+    assert "--output FILE.npy" in run("solve parts", status=2)
+    assert "ID=STATE" in run("solve parts --task pr --observe rain=yes", status=2)
+    assert "another model" in run("solve model.uai --checkpoint saved", status=2)

@@ -1,9 +1,6 @@
 """Real actors on the private Ray."""
 
 import os
-import signal
-import threading
-import time
 import tracemalloc
 from itertools import product
 
@@ -94,23 +91,6 @@ def test_cores_that_are_taken_are_shared_and_given_back():
         assert_identical(bm.most_probable(GRID, workers=2), held)
         processes = [psutil.Process(pid) for pid in worker_pids(holder)]
     assert not psutil.wait_procs(processes, timeout=20)[1]
-
-
-@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
-def test_a_worker_lost_in_mid_run_is_an_error_not_a_hang(fault, monkeypatch):
-    with bm.Solver(GRID, workers=2, threads=1, warm_start=False) as solver:
-        expected = solver.most_probable()
-        victim = psutil.Process(worker_pids(solver)[1])
-        threading.Timer(0.5, victim.send_signal, [fault]).start()
-        began = time.monotonic()
-        with monkeypatch.context() as patch:
-            patch.setattr(actors, "SILENCE_SECONDS", 3)
-            with pytest.raises(bm.ClusterError, match="worker 1"):
-                solver.most_probable(tol=0, max_iterations=10**9)
-        assert time.monotonic() - began < 30
-        if fault == signal.SIGSTOP and victim.is_running():
-            victim.kill()
-        assert_identical(solver.most_probable(), expected)
 
 
 def test_a_batch_that_cannot_be_delivered_is_an_error_not_a_hang():

@@ -1,0 +1,93 @@
+"""100 megapixels against 4 on the same four workers, and what checkpoints cost.
+
+    python vast_grid.py sizes|checkpoints [FOLDER]
+
+Costs come from a tile function, and the workers write the labels. It needs 13 GB of memory.
+"""
+
+import logging
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from timing import row, start_table
+
+import beliefmesh as bm
+
+LABELS, PERIOD = 8, 64
+
+
+def grid_of(side):
+    """Bands of each label, under noise that repeats."""
+    noise = 3 * np.random.default_rng(0).random((PERIOD, side + PERIOD, LABELS), np.float32)
+    wrong = np.arange(side + PERIOD)[:, None] // 100 % LABELS != np.arange(LABELS)
+    pattern = noise + wrong.astype(np.float32)
+
+    def costs(rows, columns):
+        ys = range(rows.start, rows.stop)
+        return np.stack([pattern[y % PERIOD, y // PERIOD % PERIOD :][columns] for y in ys])
+
+    return bm.Grid(bm.Tiles(costs, (side, side, LABELS)), bm.TruncatedLinear(1, 2))
+
+
+def timed(solver, **options):
+    began = time.perf_counter()
+    result = solver.most_probable(**options)
+    return time.perf_counter() - began, result
+
+
+def sizes(folder):
+    settings = {"20 iterations": {"tol": 0, "max_iterations": 20}, "default options": {}}
+    columns = "Megapixels", "Options", "Iterations", "First solve", "Later solves", "ns a pixel"
+    start_table("Four workers", *columns, "Against 4 megapixels", "Driver's peak")
+    small = {}
+    for side in 2000, 10_000:
+        for name, options in settings.items():
+            options = options | {"workers": 4, "warm_start": False, "output": folder / "labels.npy"}
+            with bm.Solver(grid_of(400), **options) as solver:
+                solver.most_probable()  # starts Ray, and compiles
+                solver.update(grid_of(side))
+                first, result = timed(solver)
+                later = np.median([timed(solver)[0] for _ in range(7 if side < 5000 else 3)])
+            each = later / side**2
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+            times = f"{first:.2f} s", f"{later:.2f} s", f"{1e9 * each:.0f}"
+            ratio = each / small.setdefault(name, each)
+            row(
+                side**2 // 10**6, name, result.iterations, *times, f"{ratio:.2f}x", f"{peak:.0f} MB"
+            )
+
+
+class Saves(logging.Handler):
+    def __init__(self):
+        super().__init__()
+        self.seconds = []
+
+    def emit(self, record):
+        self.seconds.append(record.args[-1])
+
+
+def checkpoints(folder):
+    """The last save is that of a run that `max_iterations` ends."""
+    log = logging.getLogger("beliefmesh.checkpoints")
+    log.setLevel(logging.DEBUG)
+    log.addHandler(saves := Saves())
+    columns = "Megapixels", "Iterations", "Without", "With", "Checkpoints", "In them", "Share"
+    start_table("Checkpoints at the default interval", *columns)
+    for side, iterations in (2000, 12_000), (4000, 4000):
+        with bm.Solver(grid_of(side), workers=2, tol=0, warm_start=False) as solver:
+            solver.most_probable(max_iterations=1)
+            saves.seconds.clear()
+            without, _ = timed(solver, max_iterations=iterations)
+            saving, _ = timed(solver, max_iterations=iterations, checkpoint=folder / str(side))
+        spent = sum(saves.seconds)
+        times = f"{without:.1f} s", f"{saving:.1f} s", len(saves.seconds), f"{spent:.2f} s"
+        row(side**2 // 10**6, iterations, *times, f"{spent / saving:.1%}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(dir=(sys.argv[2:] or [None])[0]) as scratch:
+        {"sizes": sizes, "checkpoints": checkpoints}[sys.argv[1]](Path(scratch))
