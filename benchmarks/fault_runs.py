@@ -67,7 +67,7 @@ def drive(folder, name, schedule, workers, checkpoint):
         options |= {"method": "bp", "damping": 0.8, "tol": 1e-5, "max_iterations": 5000}
     with bm.Solver(model_of(name, folder := Path(folder)), **options) as solver:
         verb = solver.most_probable if name == "labels" else solver.marginals
-        verb(max_iterations=1, tol=0)
+        verb(max_iterations=4)
         print(json.dumps(sorted(set(solver._driver.ask(lambda *_: os.getpid())))), flush=True)
         began = time.perf_counter()
         result = verb(checkpoint=checkpoint, checkpoint_every=0.1, output=folder / "answer.npy")
@@ -86,7 +86,7 @@ class Trial:
         with (self.folder / "log").open("w") as log:
             driver = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
         try:
-            yield driver, json.loads(driver.stdout.readline() or "[]")
+            yield driver, list(map(psutil.Process, json.loads(driver.stdout.readline() or "[]")))
         finally:
             driver.kill()
 
@@ -112,7 +112,8 @@ class Trial:
             with self.started(name, schedule, 3, checkpoint) as (driver, workers):
                 time.sleep(delay / 2**attempt)
                 if fault != "driver killed":
-                    self.harm(fault, psutil.Process(int(rng.choice(workers))))
+                    with suppress(psutil.NoSuchProcess):
+                        self.harm(fault, workers[rng.integers(len(workers))])
                     facts, answer = self.ended(driver)
                     hit = facts["recoveries"]
                 elif hit := killed_while_saving(driver, Path(checkpoint)):
