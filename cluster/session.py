@@ -14,10 +14,11 @@ from unittest import mock
 
 import psutil
 import ray
-from ray._private import ray_constants
+from ray._private import ray_constants, services
 from ray._private.node import Node
 from ray._private.utils import read_ray_address
-from ray._raylet import AuthenticationTokenLoader, Config
+from ray._raylet import AuthenticationTokenLoader, Config, GcsClient
+from ray.exceptions import AuthenticationError, RpcError
 
 from ..graphs.errors import ClusterError
 from ..runtime import machine
@@ -35,6 +36,7 @@ _PRIVATE_ENVIRONMENT = {
 }
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 _PATIENCE_SECONDS = 5
+_TOKEN = "the cluster's token (`ray get-auth-token` on its head prints it)"
 
 _lock = threading.RLock()
 _undo = ExitStack()  # whatever we started or changed
@@ -60,11 +62,7 @@ def find(address: str | None) -> bool:
         address = address or os.environ.get("RAY_ADDRESS") or _started_here()
         if address is None or address == "local":
             return False
-        # Ray would retry a wrong address for many minutes.
-        if address != "auto" and not _answers(address):
-            raise ClusterError(f"no Ray answers at {address}; the form is HOST:PORT")
-        _init(f"join the Ray at {address}", address)
-        _undo.callback(ray.shutdown)
+        _join(address)
         return True
 
 
@@ -120,6 +118,77 @@ def shutdown() -> None:
             _undo.close()
 
 
+def _join(address: str) -> None:
+    try:
+        head = (
+            services.get_ray_address_from_environment(address, None)
+            if address == "auto"
+            else address
+        )
+    except ConnectionError as error:
+        raise ClusterError(f"could not join a Ray: {error}") from error
+    # Ray would retry a wrong address for many minutes.
+    if not answers(head):
+        raise ClusterError(f"no Ray answers at {head}; the form is HOST:PORT")
+    with ExitStack() as stack:
+        stack.callback(_reload_settings)
+        _authenticate(head, stack)
+        _init(f"join the Ray at {address}", address)
+        stack.callback(ray.shutdown)
+        _undo.push(stack.pop_all())
+
+
+def _authenticate(address: str, stack: ExitStack) -> None:
+    """Put Ray in the mode that the cluster accepts. Its default differs between versions."""
+    source, chosen = _token_source(), os.environ.get("RAY_AUTH_MODE", "").lower()
+    for mode in [chosen] if chosen else ["token", "disabled"]:
+        if mode == "token" and not source:
+            continue  # Ray would abort the process
+        _set_environment(stack, {"RAY_AUTH_MODE": mode})
+        _reload_settings()
+        if "://" in address or _admits(address):  # Ray Client speaks another protocol
+            return
+    if not source:
+        problem = f"no token was found. Put {_TOKEN} in RAY_AUTH_TOKEN or ~/.ray/auth_token"
+    elif chosen == "disabled":
+        problem = "it wants a token, and RAY_AUTH_MODE is 'disabled'. Unset RAY_AUTH_MODE"
+    else:
+        problem = f"it refused the token in {source}. Replace that with {_TOKEN}"
+    hint = ", or if it has none, unset RAY_AUTH_MODE" if chosen == "token" else ""
+    raise ClusterError(f"cannot join the Ray at {address}: {problem}{hint}")
+
+
+def _token_source() -> str | None:
+    """Where Ray finds a token, if it does."""
+    _reload_settings()
+    loader, path = AuthenticationTokenLoader.instance(), os.environ.get("RAY_AUTH_TOKEN_PATH")
+    try:
+        if not loader.has_token(ignore_auth_mode=True):
+            return None
+    except AuthenticationError:
+        # The path is not quoted, since it may be a token in the wrong variable.
+        raise ClusterError(
+            f"the file at RAY_AUTH_TOKEN_PATH is unreadable or empty; it should hold {_TOKEN}"
+        ) from None
+    file = "the file at RAY_AUTH_TOKEN_PATH" if path else "~/.ray/auth_token"
+    source = "RAY_AUTH_TOKEN" if os.environ.get("RAY_AUTH_TOKEN") else file
+    with suppress(UnicodeError):
+        if (token := loader.get_raw_token(ignore_auth_mode=True)).isascii() and token.isprintable():
+            return source
+    # gRPC would abort the process.
+    raise ClusterError(f"the token in {source} is not one line of ASCII; it should be {_TOKEN}")
+
+
+def _admits(address: str) -> bool:
+    try:
+        GcsClient(address)
+    except AuthenticationError:
+        return False
+    except RpcError as error:
+        raise ClusterError(f"what listens at {address} does not answer as a Ray's head") from error
+    return True
+
+
 def _init(purpose: str, address: str, **arguments: Any) -> None:
     global _made
     try:
@@ -134,10 +203,10 @@ def _init(purpose: str, address: str, **arguments: Any) -> None:
 def _started_here() -> str | None:
     """The address that `ray start` recorded on this machine, if that Ray is still there."""
     address: str | None = read_ray_address()
-    return address if address and _answers(address) else None
+    return address if address and answers(address) else None
 
 
-def _answers(address: str) -> bool:
+def answers(address: str) -> bool:
     host, _, port = address.rpartition("://")[2].rpartition(":")
     try:
         socket.create_connection((host.strip("[]"), int(port)), _PATIENCE_SECONDS).close()
