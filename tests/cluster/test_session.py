@@ -31,6 +31,9 @@ SMALL = dict(num_cpus=1, num_gpus=0, resources={"TPU": 0}, object_store_memory=1
              include_dashboard=False)
 """
 
+NEW_NETWORK = ["unshare", "--net", "--map-root-user"]
+NAMESPACES = [sys.executable, "-m", "beliefmesh.cluster.deploy.namespaces"]
+
 
 class Script:
     """Runs Python with a private home and a mark by which its descendants can be found."""
@@ -73,29 +76,32 @@ def script():
             process.kill()
 
 
-def test_the_private_ray_contacts_nothing_outside_is_quiet_and_leaves_nothing(script, require):
-    namespace = ["unshare", "--net", "--map-root-user"]
+@pytest.fixture
+def traced(script, require):
+    """A prefix that records every address used, and a function that lists them."""
     tools = all(map(shutil.which, ["unshare", "ip", "strace"]))
-    require(tools and not subprocess.call([*namespace, "true"]), "needs unshare, ip and strace")
+    require(tools and not subprocess.call([*NEW_NETWORK, "true"]), "needs unshare, ip and strace")
     trace = f"{script.folder}/trace"
-    strace = [
-        "strace",
-        "-f",
-        "--seccomp-bpf",
-        "-o",
-        trace,
-        "-e",
-        "trace=bind,connect,sendto,sendmsg",
-    ]
-    loopback_only = [*namespace, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+    def addresses():
+        with open(trace) as calls:
+            text = calls.read()
+        found = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', text)
+        assert "htons(53)" not in text  # no name was looked up
+        return {ipaddress.ip_address(address.removeprefix("::ffff:")) for address in found}
+
+    calls = "trace=bind,connect,sendto,sendmsg"
+    return ["strace", "-f", "--seccomp-bpf", "-o", trace, "-e", calls], addresses
+
+
+def test_the_private_ray_contacts_nothing_outside_is_quiet_and_leaves_nothing(script, traced):
+    strace, used = traced
+    loopback_only = [*NEW_NETWORK, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
     assert script.run("solve()", prefix=loopback_only + strace) == ""
-    with open(trace) as calls:
-        found = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', text := calls.read())
-    addresses = {ipaddress.ip_address(address.removeprefix("::ffff:")) for address in found}
+    addresses = used()
     assert addresses
     assert all(address.is_loopback for address in addresses), addresses
-    assert "htons(53)" not in text  # no name was looked up
     assert script.processes() == []
     assert os.listdir(script.folder) == ["trace"]
 
@@ -193,3 +199,124 @@ def test_a_cluster_on_this_machine_or_at_an_address_is_joined_and_left_running(s
     assert printed.count("joined True") == 2
     assert "alive True" in printed
     assert "no Ray answers" in printed
+
+
+JOIN = """
+from ray.cluster_utils import Cluster
+from pathlib import Path
+from beliefmesh.cluster import session
+address = Cluster(initialize_head=True, head_node_args=SMALL, **cluster_options).address
+token = os.environ["RAY_AUTH_TOKEN"]
+def join(**variables):
+    for name in "RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH":
+        os.environ.pop(name, None)
+    os.environ.update(variables)
+    try:
+        assert session.find(address) and ray.get(ray.put(1))
+        bm.shutdown()
+        outcome = "joined"
+    except bm.ClusterError as error:
+        outcome = str(error)
+    assert os.environ.get("RAY_AUTH_MODE") == variables.get("RAY_AUTH_MODE")
+    return outcome
+"""
+
+
+def test_a_token_is_found_wherever_ray_keeps_one_and_a_bad_one_is_explained(script):
+    printed = script.run(
+        USERS_RAY,
+        "cluster_options = {}",
+        JOIN,
+        """
+        wrong, home = "b" * 64, Path(".ray/auth_token")
+        assert "no token was found" in join()
+        assert "no token was found" in join(RAY_AUTH_MODE="token")
+        for variables, cause in [
+            (dict(RAY_AUTH_TOKEN=wrong), "refused the token in RAY_AUTH_TOKEN"),
+            (dict(RAY_AUTH_TOKEN=f"{wrong}\\n{wrong}"), "not one line"),
+            (dict(RAY_AUTH_TOKEN=wrong + chr(0xDCFF)), "not one line"),
+            (dict(RAY_AUTH_TOKEN_PATH=token), "unreadable"),
+            (dict(RAY_AUTH_TOKEN=token, RAY_AUTH_MODE="disabled"), "Unset RAY_AUTH_MODE"),
+        ]:
+            print(outcome := join(**variables))
+            assert cause in outcome
+        assert join(RAY_AUTH_TOKEN=token) == "joined"
+        Path("file").write_text(token + "\\n")
+        assert join(RAY_AUTH_TOKEN_PATH="file") == "joined"
+        home.parent.mkdir(exist_ok=True)
+        home.write_text(wrong)
+        assert "refused the token in ~/.ray/auth_token" in join()
+        home.write_text(token)
+        assert join() == "joined"
+        """,
+    )
+    assert "ray get-auth-token" in printed
+    assert "a" * 16 not in printed
+    assert "b" * 16 not in printed
+
+
+def test_a_cluster_without_authentication_is_joined_unless_the_user_insists_on_a_token(script):
+    script.run(
+        USERS_RAY,
+        """
+        os.environ["RAY_AUTH_MODE"] = "disabled"
+        ray._raylet.Config.initialize("")
+        cluster_options = {"enable_token_auth": False}
+        """,
+        JOIN,
+        """
+        assert join() == join(RAY_AUTH_TOKEN=token) == "joined"
+        assert "unset RAY_AUTH_MODE" in join(RAY_AUTH_TOKEN=token, RAY_AUTH_MODE="token")
+        """,
+    )
+
+
+def test_nodes_in_namespaces_agree_with_one_process_take_faults_and_leave_nothing(script, traced):
+    strace, used = traced
+    process = script.start(
+        f"namespaces_command = {NAMESPACES}",
+        """
+        import concurrent.futures, psutil, ray, subprocess, time
+        from beliefmesh.cluster.deploy import namespaces
+        def raylets():
+            return sum(p.name() == "raylet" for p in psutil.process_iter())
+        grid = bm.Grid(np.random.default_rng(0).random((192, 40, 4)), bm.Potts(0.05))
+        with bm.Solver(grid, workers=3) as solver:
+            labels = bm.most_probable(grid).assignment
+            assert (solver.most_probable().assignment == labels).all()
+            homes = [a["Address"]["IPAddress"] for a in ray._private.state.actors().values()]
+            assert sorted(homes) == ["10.0.0.1", "10.0.0.2", "10.0.0.3"]
+
+            with concurrent.futures.ThreadPoolExecutor() as pool:
+                namespaces.cut(2)
+                solving = pool.submit(solver.most_probable, warm_start=False)
+                assert not concurrent.futures.wait([solving], timeout=1).done
+                namespaces.restore("10.0.0.2")
+                assert (solving.result().assignment == labels).all()
+
+            assert raylets() == 4
+            subprocess.check_call([*namespaces_command, "kill", "3"])
+            assert raylets() == 3
+        try:
+            print("ready")
+            time.sleep(100)
+        except KeyboardInterrupt:  # the nodes outlive it, so that a checkpoint can be saved
+            time.sleep(0.3)
+            sys.exit(4 + raylets())
+        """,
+        prefix=[*strace, *NAMESPACES, "run", "--"],
+    )
+    assert "ready\n" in process.stdout, process.stderr.read()
+    os.killpg(process.pid, signal.SIGINT)
+    errors = process.communicate(timeout=60)[1]
+    assert process.returncode == 7, errors
+    beyond = {str(a) for a in used() if not (a.is_loopback or a.is_unspecified)}
+    assert beyond == {"10.0.0.1", "10.0.0.2", "10.0.0.3", "10.0.0.254"}
+    assert script.processes() == []
+    assert os.listdir(script.folder) == ["trace"]
+
+
+def test_a_fault_is_refused_outside_the_cluster():
+    process = subprocess.run([*NAMESPACES, "cut", "1"], capture_output=True, text=True)
+    assert process.returncode == 1
+    assert "only under `namespaces run`" in process.stderr
