@@ -120,9 +120,9 @@ def _start(name: str, command: list[str]) -> tuple[int, str]:
     return pid, name
 
 
-def _finish(command: list[str], needed: dict[int, str]) -> int:
+def _finish(command: list[str], needed: dict[int, str], hears_ctrl_c: bool) -> int:
     """Run a command for its exit status, reaping orphans as a namespace's first process must."""
-    process = subprocess.Popen(command)
+    process = subprocess.Popen(command, start_new_session=not hears_ctrl_c)
     while (ended := os.wait())[0] != process.pid:
         if name := needed.get(ended[0]):
             raise ClusterError(f"{name} did not start:\n{(_FOLDER / f'{name}.log').read_text()}")
@@ -135,10 +135,11 @@ def _run(command: list[str], nodes: int, cpus: int, store: int) -> int:
     shared = [f"--object-store-memory={store * 10**6}", "--include-log-monitor=false"]
     head = _start("head", [*_NODE, "head", _ADDRESS, "--num-cpus=0", *shared])
     workers = [_start_worker(n + 1, [f"--num-cpus={cpus}", *shared]) for n in range(nodes)]
-    if failed := _finish([*_NODE, "await", _ADDRESS, str(nodes + 1)], dict([head, *workers])):
+    joining = [*_NODE, "await", _ADDRESS, str(nodes + 1)]
+    if failed := _finish(joining, dict([head, *workers]), hears_ctrl_c=False):
         return failed
     signal.signal(signal.SIGINT, lambda *_: None)  # the command decides what Ctrl-C means
-    return _finish(command, {})
+    return _finish(command, {}, hears_ctrl_c=True)
 
 
 def main() -> int:
