@@ -302,7 +302,8 @@ def test_nodes_in_namespaces_agree_with_one_process_take_faults_and_leave_nothin
             assert raylets() == 3
         try:
             print("ready")
-            time.sleep(100)
+            while True:  # a long sleep would miss a signal that another thread takes
+                time.sleep(0.05)
         except KeyboardInterrupt:  # the nodes outlive it, so that a checkpoint can be saved
             time.sleep(0.3)
             sys.exit(4 + raylets())
