@@ -14,7 +14,7 @@ demo: $(VENV)/demo.installed
 	$(BIN)/beliefmesh demo --progress
 
 test: $(VENV)/test.installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/test.installed
 	$(BIN)/ruff check .

@@ -93,7 +93,7 @@ class Trial:
     def ended(self, driver):
         printed, _ = driver.communicate(timeout=SECONDS)
         assert driver.returncode == 0, (self.folder / "log").read_text()
-        return json.loads(printed.splitlines()[-1]), np.load(self.folder / "answer.npy")
+        return json.loads(printed), np.load(self.folder / "answer.npy")
 
     @functools.cache  # noqa: B019
     def undisturbed(self, name, schedule):

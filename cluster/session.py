@@ -195,9 +195,15 @@ def _init(purpose: str, address: str, **arguments: Any) -> None:
         ray.init(address, **arguments, **_QUIET)
     except Exception as error:
         raise ClusterError(f"could not {purpose}: {error}") from error
+    # Ray prints its news of a lost node on stdout, where a command's JSON goes.
+    _undo.enter_context(mock.patch.object(ray._private.worker, "print_to_stdstream", _log_news))
     _made = _Connection(identity(), address)
     atexit.unregister(shutdown)
     atexit.register(shutdown)  # after Ray's own hook, so that ours runs first
+
+
+def _log_news(news: dict[str, Any], ignore_prefix: bool) -> None:
+    logging.getLogger("beliefmesh.ray").debug("%s", "\n".join(news["lines"]))
 
 
 def _started_here() -> str | None:

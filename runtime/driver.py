@@ -54,8 +54,8 @@ class Driver:
         self._waited = 0.0  # for Ray, which a time limit does not count
         self._site: Site | None = None
         self._patience: float | None = None
-        self._started = False  # whether every shard has messages for the current solve
-        self.kept: set[int] = set()  # the shards that still have theirs after a loss
+        self.worth_keeping = False  # whether, after a loss, the others should keep their messages
+        self.kept: set[int] = set()  # the shards that have
         self.tries = 0  # since the solve began, or its last checkpoint
 
     def persist(self, solve: Callable[[], Answer], run: Run) -> tuple[Answer, tuple[str, ...]]:
@@ -64,11 +64,12 @@ class Driver:
             self.close()  # workers are told it when they start
             self._patience = run.options.patience
         losses: list[str] = []
-        loss, self._site, self._started, self.kept, self.tries = None, None, False, set(), 0
+        loss, self._site, self.tries = None, None, 0
+        self.worth_keeping, self.kept = False, set()
         while True:
             try:
                 if loss:
-                    self._mend(loss, run.options)
+                    self._mend(loss)
                 return solve(), tuple(losses)
             except WorkerLost as error:
                 loss, self.tries = error.with_traceback(None), self.tries + 1
@@ -80,8 +81,8 @@ class Driver:
                 )
             log.warning("Recovering: %s.", loss)
 
-    def _mend(self, loss: WorkerLost, options: Options) -> None:
-        started, self._started, self.tenant, self.kept = self._started, False, None, set()
+    def _mend(self, loss: WorkerLost) -> None:
+        keep, self.worth_keeping, self.tenant, self.kept = self.worth_keeping, False, None, set()
         if self._layout is None:
             return
         try:
@@ -89,9 +90,7 @@ class Driver:
         except BaseException:
             self.close()
             raise
-        # Otherwise all go back together, and so reach the answer of an undisturbed run. Without a
-        # tolerance that costs nothing, as every iteration is run in any case.
-        if started and options.tol and options.checkpoint is None:
+        if keep:
             self.kept = set(range(self.shards)) - blank
 
     def site(self, run: Run) -> Site:
@@ -130,7 +129,6 @@ class Driver:
         reached = sum(self.run([_idle if n in kept else task for n, task in enumerate(tasks)]))
         if kept:
             self.rejoin()
-        self._started = True
         return reached
 
     def rejoin(self) -> None:

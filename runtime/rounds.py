@@ -30,6 +30,7 @@ _FREE_SECONDS = 5.0  # likewise, for a schedule that finds the end by itself
 # A larger model is read before the end only once its residual has failed to halve in a round.
 _CHEAP_TO_READ = 1 << 20
 _WORTH_SETTLING = 1 << 22
+_NEAR_THE_END = 0.1  # a residual
 _BRISK = 10  # a fall in the residual from one round to the next
 
 
@@ -163,6 +164,10 @@ class _Rounds:
         else:
             pause = self.checkpoints.seconds_left if self.checkpoints else math.inf
             seconds = min(seconds, pause, _FREE_SECONDS)
+        # Elsewhere all the shards go back together after a loss, and so reach the answer of an
+        # undisturbed run. That costs little, since the rest would have to wait for the new ones.
+        nearing = schedule.free_running or self._last.residual < _NEAR_THE_END
+        self._driver.worth_keeping = bool(nearing and self._options.tol and not self.checkpoints)
         task = Round(count, done, damping, self._options.tol, seconds, _ignore)
         readings = self._driver.ask(partial(_advance, schedule, task))
         now, last = (

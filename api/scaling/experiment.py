@@ -68,6 +68,7 @@ class Experiment:
         # Each run starts from flat messages and does every iteration, so that all work alike.
         self.options: dict[str, Any] = {"method": "bp", "levels": 1, "warm_start": False, "tol": 0}
         self.options |= {"max_iterations": iterations, "threads": threads, "memory": memory}
+        self.options["retries"] = 0  # a recovery would be timed too
         self.address, modes = address, _modes(modes, subject)
         asked = sorted({whole_option("workers", count, least=1) for count in workers or ()})
 

@@ -26,8 +26,11 @@ class Target(NamedTuple):
         size = math.prod(values.shape[1:])
         try:
             with self.draft.open("r+b") as file:
-                for start, stop in row_chunks(0, len(rows), size):
-                    part, places = values[start:stop].astype(self.dtype), rows[start:stop]
+                for start, stop in row_chunks(0, len(rows), max(size, 1)):
+                    part, places = (
+                        values[start:stop].astype(self.dtype, order="C"),
+                        rows[start:stop],
+                    )
                     cuts = np.flatnonzero(np.diff(places, prepend=-2) != 1)
                     for first, run in zip(
                         places[cuts].tolist(), np.split(part, cuts[1:]), strict=True
@@ -61,4 +64,4 @@ def drafted(path: Path, shape: tuple[int, ...], dtype: DTypeLike) -> Iterator[Ta
 
 def save_array(path: Path, array: NDArray[Any]) -> None:
     with drafted(path, array.shape, array.dtype) as target:
-        target.write(np.arange(array.size), array.ravel())
+        target.write(np.arange(len(rows := np.atleast_1d(array))), rows)

@@ -1,11 +1,12 @@
-"""100 megapixels against 4 on the same four workers, and what checkpoints cost.
+"""100 megapixels against 4 on the same workers, a graph in parts, and what checkpoints cost.
 
-    python vast_grid.py sizes|checkpoints [FOLDER]
+    python vast.py sizes|graph|checkpoints [FOLDER]
 
 Costs come from a tile function, and the workers write the labels. It needs 13 GB of memory.
 """
 
 import logging
+import os
 import resource
 import sys
 import tempfile
@@ -13,6 +14,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from models import geometric_arrays, graph_of
 from timing import row, start_table
 
 import beliefmesh as bm
@@ -33,6 +35,17 @@ def grid_of(side):
     return bm.Grid(bm.Tiles(costs, (side, side, LABELS)), bm.TruncatedLinear(1, 2))
 
 
+def stored(grid, path):
+    """The same costs, from a file that is written a few rows at a time."""
+    with path.open("wb") as file:
+        header = {"descr": "<f4", "fortran_order": False, "shape": grid.shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for row in range(0, grid.shape[0], 20):
+            file.write(grid.crop(row, row + 20).costs.data)
+        os.fsync(file.fileno())
+    return grid.replace(costs=np.load(path, mmap_mode="r"))
+
+
 def timed(solver, **options):
     began = time.perf_counter()
     result = solver.most_probable(**options)
@@ -40,7 +53,8 @@ def timed(solver, **options):
 
 
 def sizes(folder):
-    settings = {"20 iterations": {"tol": 0, "max_iterations": 20}, "default options": {}}
+    twenty = {"tol": 0, "max_iterations": 20}
+    settings = {"20 iterations": twenty, "20, from a .npy": twenty, "default options": {}}
     columns = "Megapixels", "Options", "Iterations", "First solve", "Later solves", "ns a pixel"
     start_table("Four workers", *columns, "Against 4 megapixels", "Driver's peak")
     small = {}
@@ -49,16 +63,43 @@ def sizes(folder):
             options = options | {"workers": 4, "warm_start": False, "output": folder / "labels.npy"}
             with bm.Solver(grid_of(400), **options) as solver:
                 solver.most_probable()  # starts Ray, and compiles
-                solver.update(grid_of(side))
+                grid = grid_of(side)
+                solver.update(stored(grid, folder / f"{side}.npy") if "npy" in name else grid)
                 first, result = timed(solver)
                 later = np.median([timed(solver)[0] for _ in range(7 if side < 5000 else 3)])
             each = later / side**2
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
             times = f"{first:.2f} s", f"{later:.2f} s", f"{1e9 * each:.0f}"
             ratio = each / small.setdefault(name, each)
-            row(
-                side**2 // 10**6, name, result.iterations, *times, f"{ratio:.2f}x", f"{peak:.0f} MB"
-            )
+            row(side**2 // 10**6, name, result.iterations, *times, f"{ratio:.2f}x", peak())
+
+
+def graph(folder):
+    """A ring of parts, each a geometric graph that shares its last variables with the next."""
+    count, size, shared = 16, 500_000, 2000
+
+    def parts():
+        part = graph_of(*geometric_arrays(size, 2))
+        for n in range(count):
+            yield part, (n * (size - shared) + np.arange(size)) % (count * (size - shared))
+
+    start_table(
+        "A stored graph", "Variables", "Factors", "Writing", "20 iterations", "Driver's peak"
+    )
+    began = time.perf_counter()
+    if not (child := os.fork()):  # so that its memory is not counted
+        bm.write_shards(parts(), folder / "parts")
+        os._exit(0)
+    os.waitpid(child, 0)
+    writing, model = time.perf_counter() - began, bm.read_shards(folder / "parts")
+    with bm.Solver(model, workers=4, tol=0, output=folder / "states.npy") as solver:
+        solver.most_probable(max_iterations=1)
+        seconds, _ = timed(solver, max_iterations=20)
+    counts = f"{model.variable_count:,}", f"{model.factor_count:,}"
+    row(*counts, f"{writing:.0f} s", f"{seconds:.0f} s", peak())
+
+
+def peak():
+    return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6:.0f} MB"
 
 
 class Saves(logging.Handler):
@@ -90,4 +131,4 @@ def checkpoints(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir=(sys.argv[2:] or [None])[0]) as scratch:
-        {"sizes": sizes, "checkpoints": checkpoints}[sys.argv[1]](Path(scratch))
+        {"sizes": sizes, "graph": graph, "checkpoints": checkpoints}[sys.argv[1]](Path(scratch))
