@@ -40,8 +40,8 @@ def stored(grid, path):
     with path.open("wb") as file:
         header = {"descr": "<f4", "fortran_order": False, "shape": grid.shape}
         np.lib.format.write_array_header_1_0(file, header)
-        for row in range(0, grid.shape[0], 20):
-            file.write(grid.crop(row, row + 20).costs.data)
+        for top in range(0, grid.shape[0], 20):
+            file.write(grid.crop(top, top + 20).costs.data)
         os.fsync(file.fileno())
     return grid.replace(costs=np.load(path, mmap_mode="r"))
 

@@ -74,7 +74,7 @@ def solve(
     result = common.so_far(verbs[task], graph, seen, **options)
     seconds = time.perf_counter() - began
 
-    answer = {"mar": result.marginals, "pr": result.log_z, "map": result.assignment}[task]
+    answer: Any = {"mar": result.marginals, "pr": result.log_z, "map": result.assignment}[task]
     if output and "output" not in options:
         write_answer(output, task, answer)
     elif not (output or as_json) and task != "pr":

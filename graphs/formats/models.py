@@ -10,7 +10,6 @@ from ..errors import FormatError, ModelError, TooLarge
 from ..factor_graph import FactorGraph
 from ..suggestions import suggestion
 from .files import FilePath, is_gzip, load, save
-from .shards import INDEX
 
 # Each has `read(span) -> FactorGraph`, and `write(model)` to yield the pieces of a file.
 _MODULES = {
@@ -35,8 +34,8 @@ def read(path: FilePath, format: str | None = None) -> FactorGraph:
         format: one of those names, where the extension is not.
     """
     path = Path(path)
-    if os.path.isfile(path / INDEX):
-        raise FormatError(f"cannot read {path} whole; it is a folder of shards, for read_shards")
+    if os.path.isdir(path):
+        raise FormatError(f"cannot read {path}: it is a directory; shards are for read_shards")
     module = _module(_format_of(path, format, "read"))
     try:
         model: FactorGraph = module.read(load(path))
