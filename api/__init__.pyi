@@ -14,7 +14,6 @@ from .graphs.factor_graph import FactorGraph as FactorGraph
 from .graphs.formats import read as read
 from .graphs.formats import read_evidence as read_evidence
 from .graphs.formats import write as write
-from .graphs.formats.shards import ShardedGraph as ShardedGraph
 from .graphs.formats.shards import read_shards as read_shards
 from .graphs.formats.shards import write_shards as write_shards
 from .graphs.grid import Grid as Grid
@@ -33,6 +32,7 @@ from .graphs.pairwise import TruncatedLinear as TruncatedLinear
 from .graphs.pairwise import TruncatedQuadratic as TruncatedQuadratic
 from .graphs.segmentation import scribble_labels as scribble_labels
 from .graphs.segmentation import segmentation_grid as segmentation_grid
+from .graphs.sharded import ShardedGraph as ShardedGraph
 from .graphs.stereo import stereo_grid as stereo_grid
 from .graphs.tiles import Tiles as Tiles
 from .graphs.trellis import FactorKind as FactorKind

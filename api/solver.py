@@ -21,9 +21,9 @@ from beliefmesh.graphs import grid
 from beliefmesh.graphs.atomic import require_folder
 from beliefmesh.graphs.errors import ConvergenceWarning, Interrupted, ModelError, OptionError
 from beliefmesh.graphs.factor_graph import FactorGraph
-from beliefmesh.graphs.formats.npy import save_array
-from beliefmesh.graphs.formats.shards import ShardedGraph
 from beliefmesh.graphs.grid import Grid
+from beliefmesh.graphs.sharded import ShardedGraph
+from beliefmesh.graphs.storage.npy import save_array
 from beliefmesh.graphs.tiles import Tiles
 from beliefmesh.graphs.variables import Variable
 from beliefmesh.protocols.schedules import COLLECT_DISTRIBUTE

@@ -92,7 +92,9 @@ class Trial:
 
     def ended(self, driver):
         printed, _ = driver.communicate(timeout=SECONDS)
-        assert driver.returncode == 0, (self.folder / "log").read_text()
+        log = (self.folder / "log").read_text()
+        assert driver.returncode == 0, log
+        assert "Traceback" not in log, log
         return json.loads(printed), np.load(self.folder / "answer.npy")
 
     @functools.cache  # noqa: B019

@@ -1,6 +1,6 @@
 """A stereo pair on real nodes in network namespaces, of which some are killed or cut off.
 
-python -m beliefmesh.cluster.deploy.namespaces run --nodes 6 -- python node_loss.py
+python -m beliefmesh.cluster.deploy.namespaces run --nodes 7 -- python node_loss.py
 """
 
 import tempfile

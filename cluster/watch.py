@@ -40,7 +40,7 @@ class Watch:
 
 def answer(call: Any, worker: int) -> Any:
     try:
-        return ray.get(call)
+        value = ray.get(call)
     except RayError as error:
         cause = error.cause if isinstance(error, RayTaskError) else error
         if isinstance(cause, BeliefMeshError):
@@ -53,3 +53,6 @@ def answer(call: Any, worker: int) -> Any:
                 worker, f"died or is cut off ({type(cause).__name__})", False
             ) from None
         raise ClusterError(f"worker {worker} failed: {type(cause).__name__}: {cause}") from error
+    if isinstance(value, Exception):
+        raise value
+    return value

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from ..protocols.shard import Batch, Part
 from ..runtime import wire
-from ..runtime.links import Address
+from ..runtime.links import Abandoned, Address
 from ..runtime.threads import ThreadTransport
-from ..runtime.transport import Answer, Recipe, Task
+from ..runtime.transport import Answer, Recipe, Task, WorkerLost
 from .watch import Watch
 
 # So that a worker takes batches while it computes, and answers the driver while it does either.
@@ -48,9 +48,13 @@ class Worker:
         self._threads = ThreadTransport(recipes, first, len(roster.homes), courier)
         self._inlet = roster.epoch, self._threads  # as one, since another thread reads it
 
-    def run(self, tasks: Sequence[Task[Answer]]) -> list[Answer]:
+    def run(self, tasks: Sequence[Task[Answer]]) -> list[Answer] | Exception:
+        """A loss is returned, here and by `ping`: Ray prints every error that goes unread."""
         assert self._threads
-        return self._threads.run(tasks)
+        try:
+            return self._threads.run(tasks)
+        except (Abandoned, WorkerLost) as error:
+            return error
 
     @ray.method(concurrency_group="post")  # type: ignore[untyped-decorator]
     def deliver(self, epoch: int, address: Address, packed: NDArray[np.uint8]) -> None:
@@ -59,10 +63,14 @@ class Worker:
             threads.deliver(address, wire.unpack(packed))
 
     @ray.method(concurrency_group="watch")  # type: ignore[untyped-decorator]
-    def ping(self) -> None:
-        """Fails if a batch from here was lost: its receiver would wait for ever."""
-        if deliveries := self._deliveries:
-            deliveries.check()
+    def ping(self) -> WorkerLost | None:
+        """Says if a batch from here was lost: its receiver would wait for ever."""
+        try:
+            if deliveries := self._deliveries:
+                deliveries.check()
+        except WorkerLost as loss:
+            return loss
+        return None
 
     @ray.method(concurrency_group="watch")  # type: ignore[untyped-decorator]
     def abandon(self) -> None:

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 from ..graphs.atomic import publish_folder
 from ..graphs.errors import CheckpointError
-from ..graphs.formats.bundles import Bundle
-from ..graphs.formats.envelope import Damaged, Envelope
+from ..graphs.storage.bundles import Bundle
+from ..graphs.storage.envelope import Damaged, Envelope
 from ..protocols.shard import Batch, Link, Part
 from .driver import Driver
 

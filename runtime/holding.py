@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..graphs.formats.npy import Target, drafted
+from ..graphs.storage.npy import Target, drafted
 from ..protocols.shard import Batch, Holder, Link, Piece
 from .driver import Driver
 from .transport import Task

@@ -7,7 +7,6 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,9 +19,10 @@ from ..errors import FormatError, ModelError, TooLarge, blaming
 from ..factor_graph import FactorGraph
 from ..factors import Longs
 from ..partitions import MOST_SHARDS
+from ..sharded import Listing, ShardedGraph
+from ..storage.bundles import Bundle
+from ..storage.envelope import Damaged, Envelope
 from . import bmg
-from .bundles import Bundle
-from .envelope import Damaged, Envelope
 from .files import FilePath, load, save
 from .splitting import split
 
@@ -35,32 +35,6 @@ class Part(NamedTuple):
     graph: FactorGraph
     ids: Longs  # of its variables in the whole
     borders: dict[int, Longs]  # the variables that each other part has too, by rising id
-
-
-class Listing(NamedTuple):
-    """What the index says of one part."""
-
-    variables: int
-    factors: int
-    checksum: int  # of its model
-    bytes: int  # likewise
-    entries: int  # in the messages from its factors
-    joins: Any  # a `Bundle` with its ids and borders
-
-
-@dataclass(frozen=True)
-class ShardedGraph:
-    """A factor graph that stays in its folder until each worker loads its own parts."""
-
-    folder: Path
-    variable_count: int
-    states: int  # the most that any variable has
-    shared: int  # variables that are in more than one part
-    parts: tuple[Listing, ...] = field(repr=False)
-
-    @property
-    def factor_count(self) -> int:
-        return sum(part.factors for part in self.parts)
 
 
 def read_shards(folder: FilePath) -> ShardedGraph:

@@ -13,8 +13,8 @@ import numpy as np
 from ...graphs.errors import ModelError, OptionError, blaming
 from ...graphs.evidence import evidence_costs
 from ...graphs.fingerprints import fingerprint
-from ...graphs.formats.shards import Listing, ShardedGraph, read_part
 from ...graphs.partitions import Partition
+from ...graphs.sharded import Listing, ShardedGraph
 from ...protocols.graph.banks import Spans, widest
 from ...protocols.graph.stored import StoredShard
 from ...protocols.shard import Link, Piece
@@ -129,6 +129,8 @@ def _take(
     folder: Path, listing: Listing, seen: dict[int, Any], shard: StoredShard, link: Link
 ) -> str:
     """Returns the fingerprint of its evidence."""
+    from ...graphs.formats.shards import read_part  # with the formats, which few solves need
+
     graph, ids, borders = read_part(folder, link.number, listing)
     places = np.flatnonzero(np.isin(ids, list(seen))).tolist()
     with blaming(f"in part {link.number}, whose own numbers these are"):

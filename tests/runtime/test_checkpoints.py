@@ -12,7 +12,7 @@ from graph_oracles import random_pairwise, spin_glass
 from oracles import assert_identical
 
 import beliefmesh as bm
-from beliefmesh.graphs.formats.bundles import Bundle
+from beliefmesh.graphs.storage.bundles import Bundle
 from beliefmesh.runtime.checkpoints import FORMAT
 
 GRID, GRAPH = stubborn_grid(), random_pairwise(2000, 3, strength=2)

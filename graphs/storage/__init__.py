@@ -1,0 +1,1 @@
+"""Files that several processes write or read in part: the plumbing of checkpoints and shards."""
