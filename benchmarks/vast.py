@@ -116,17 +116,33 @@ def checkpoints(folder):
     log = logging.getLogger("beliefmesh.checkpoints")
     log.setLevel(logging.DEBUG)
     log.addHandler(saves := Saves())
-    columns = "Megapixels", "Iterations", "Without", "With", "Checkpoints", "In them", "Share"
+    columns = (
+        "Model",
+        "Iterations",
+        "Without",
+        "With",
+        "Checkpoints",
+        "In them",
+        "Share",
+        "Resuming",
+    )
     start_table("Checkpoints at the default interval", *columns)
-    for side, iterations in (2000, 12_000), (4000, 4000):
-        with bm.Solver(grid_of(side), workers=2, tol=0, warm_start=False) as solver:
+    jobs = {
+        "4 megapixels": (lambda: grid_of(2000), 7000),
+        "A graph of 10^6 x 4": (lambda: graph_of(*geometric_arrays(10**6, 4)), 1500),
+        "100 megapixels": (lambda: grid_of(10_000), 20),
+    }
+    for name, (build, iterations) in jobs.items():
+        options = {"workers": 2, "tol": 0, "warm_start": False, "output": folder / "answer.npy"}
+        with bm.Solver(build(), max_iterations=iterations, **options) as solver:
             solver.most_probable(max_iterations=1)
             saves.seconds.clear()
-            without, _ = timed(solver, max_iterations=iterations)
-            saving, _ = timed(solver, max_iterations=iterations, checkpoint=folder / str(side))
+            without, saving, resuming = (
+                timed(solver, checkpoint=each)[0] for each in (None, folder / name, folder / name)
+            )
         spent = sum(saves.seconds)
         times = f"{without:.1f} s", f"{saving:.1f} s", len(saves.seconds), f"{spent:.2f} s"
-        row(side**2 // 10**6, iterations, *times, f"{spent / saving:.1%}")
+        row(name, iterations, *times, f"{spent / saving:.1%}", f"{resuming:.1f} s")
 
 
 if __name__ == "__main__":

@@ -105,7 +105,7 @@ class _Rounds:
                 self._adapt()
             going = self._pass_messages() and not self._is_over()
             stopped = self._run.seconds_left <= 0
-            if self.checkpoints and self._last.residual > options.tol:
+            if self.checkpoints and not self._has_settled():
                 # A limit of the user's own may be raised, and the run taken up again.
                 ending = stopped or (not going and options.max_iterations)
                 if ending or (going and self.checkpoints.seconds_left <= 0):
@@ -151,9 +151,11 @@ class _Rounds:
     def _last(self) -> Check:
         return self._trace[-1] if self._trace else self._blank
 
+    def _has_settled(self) -> bool:
+        return bool(self._options.tol and self._last.residual <= self._options.tol)
+
     def _is_over(self) -> bool:
-        tol, last = self._options.tol, self._last
-        return bool(tol and last.residual <= tol) or last.iterations >= self._most
+        return self._has_settled() or self._last.iterations >= self._most
 
     def _pass_messages(self) -> bool:
         """One round. Returns False if the schedule itself has found the end."""
