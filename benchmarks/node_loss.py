@@ -44,4 +44,4 @@ if __name__ == "__main__":
         for fault in namespaces.kill, namespaces.cut:
             solve(solver, fault, calm / 2)
             with tempfile.TemporaryDirectory() as folder:
-                solve(solver, fault, calm, checkpoint=folder, checkpoint_every=calm / 20)
+                solve(solver, fault, calm / 2, checkpoint=folder, checkpoint_every=calm / 20)
