@@ -100,7 +100,8 @@ class Trial:
     @functools.cache  # noqa: B019
     def undisturbed(self, name, schedule):
         with self.started(name, schedule) as (driver, _):
-            return self.ended(driver)
+            facts, answer = self.ended(driver)
+        return facts | {"seconds": min(facts["seconds"], 4)}, answer  # more is compiling
 
     def run(self, seed):
         """Returns the fault, the job, how it ended and the seconds that the solve took."""
@@ -108,11 +109,12 @@ class Trial:
         jobs = [job for job in JOBS if job[2] or fault != "driver killed"]
         name, schedule, saving = jobs[seed // len(FAULTS) % len(jobs)]
         calm, expected = self.undisturbed(name, schedule)
-        delay = rng.uniform(0.05, 0.8) * calm["seconds"]
+        share, facts = rng.uniform(0.05, 0.8), calm
         for attempt in itertools.count():  # until the fault comes before the end
             checkpoint = str(self.folder / f"{seed}-{attempt}") if saving else None
             with self.started(name, schedule, 3, checkpoint) as (driver, workers):
-                time.sleep(delay / 2**attempt)
+                with suppress(subprocess.TimeoutExpired):
+                    driver.wait(share * facts["seconds"] / 2**attempt)
                 if fault != "driver killed":
                     with suppress(psutil.NoSuchProcess):
                         self.harm(fault, workers[rng.integers(len(workers))])
