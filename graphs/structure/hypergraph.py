@@ -35,7 +35,7 @@ def hypergraph(factors: Factors, active: Flags, live: Flags | None = None) -> Hy
     starts, lengths = _interleaved(2, len(active))
     members, owners, places = _interleaved(3, slots)
     firsts, degrees = _interleaved(2, count)
-    listed = np.empty(slots, np.int32)
+    listed = np.zeros(slots, np.int32)  # prefetching reads past those that are filled
     graph = Hypergraph(starts, lengths, members, owners, places, firsts, degrees, listed)
     _fill(factors, active, np.ones(count, bool) if live is None else live, graph)
     return graph
