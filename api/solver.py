@@ -177,6 +177,15 @@ class Solver:
         options = self.options.changed(changes)
         if options.levels not in (None, 1) and not isinstance(self.model, Grid):
             raise OptionError("levels is for message passing on a Grid")
+        if options.method == "trws":
+            if not isinstance(self.model, Grid):
+                raise OptionError("the method 'trws' is for a Grid")
+            if options.schedule or options.damping or options.partition not in (None, "tiles"):
+                raise OptionError(
+                    "the method 'trws' has its own schedule and strips, and no damping"
+                )
+        if options.gap is not None and options.method == "bp":
+            raise OptionError("the method 'bp' has no bound, and so no gap")
         if options.schedule == COLLECT_DISTRIBUTE and options.method != "enumeration":
             return replace(options, method="exact")
         return options

@@ -19,7 +19,7 @@ from ..protocols.shard import Schedule
 
 FilePath = str | os.PathLike[str]
 
-METHODS = ("auto", "exact", "bp", "enumeration")
+METHODS = ("auto", "exact", "bp", "trws", "enumeration")
 PROPAGATIONS = ("hugin", "shafer-shenoy")
 
 
@@ -30,6 +30,7 @@ class Options:
     Attributes:
         method: "auto" is exact wherever that fits, and passes messages elsewhere. "exact" is the
             junction tree, "bp" loopy belief propagation, and "enumeration" tries every assignment.
+            "trws" passes messages that bound a grid's least energy.
         propagation: how a junction tree sends messages back down: "hugin" or "shafer-shenoy".
         schedule: "loopy", "flooding", "async", "residual", "spanning-tree", "collect-distribute",
             or a `Schedule`. By default "loopy", which "auto" leaves if it does not settle.
@@ -38,6 +39,7 @@ class Options:
         address: a Ray cluster to join.
         threads: threads in each process.
         tol: stop when the residual is at most this; 0 runs every iteration.
+        gap: stop when the energy and its lower bound are this close, relatively.
         max_iterations: at the finest scale; each updates every edge once in each direction.
         time_limit: seconds. "auto" is exact only where that should fit in them, and no round of
             iterations begins after them.
@@ -63,6 +65,7 @@ class Options:
     address: str | None = None
     threads: int | None = None
     tol: float = 1e-4
+    gap: float | None = None
     max_iterations: int | None = None
     time_limit: float | None = None
     damping: float | None = None
@@ -92,8 +95,7 @@ class Options:
         limits = {"tol": math.inf} | ({} if self.damping is None else {"damping": 1})
         object.__setattr__(self, "retries", whole_option("retries", self.retries, 0))
         limits["patience"] = math.inf
-        if self.checkpoint_every is not None:
-            limits["checkpoint_every"] = math.inf
+        limits |= {n: math.inf for n in ("checkpoint_every", "gap") if getattr(self, n) is not None}
         if self.time_limit not in (None, math.inf):
             limits["time_limit"] = math.inf
         for name, limit in limits.items():

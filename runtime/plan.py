@@ -14,7 +14,7 @@ class Plan:
     """How a model will be solved.
 
     Attributes:
-        method: "exact" or "enumeration" if the whole answer will be exact, else "bp".
+        method: "exact" or "enumeration" if the whole answer will be exact, else "bp" or "trws".
         width: an upper bound on the treewidth.
         bytes: the peak memory of `most_probable` over all processes, beyond the model itself.
         marginal_bytes: the same for `marginals`.
@@ -43,7 +43,9 @@ class Plan:
     def require_fit(self, maximise: bool, allowed: Allowance) -> None:
         needed = self.bytes if maximise else self.marginal_bytes
         if needed > allowed.bytes:
-            how = "" if self.method == "bp" else f" has width {self.width}, and to be exact"
+            how = (
+                "" if self.method in ("bp", "trws") else f" has width {self.width}, and to be exact"
+            )
             count = f" ({needed:,} bytes)" if needed < 1e18 else ""
             raise TooLarge(
                 f"{self._job()}{how} needs {size_text(needed)}{count}, "

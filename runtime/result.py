@@ -1,5 +1,6 @@
 """What every verb returns."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
@@ -103,13 +104,20 @@ class Result:
         return None if self.energy is None else 0.0 - self.energy
 
     @property
+    def gap(self) -> float | None:
+        """The most by which the energy can be above the least, relative to its size."""
+        if self.energy is None or self.lower_bound is None:
+            return None
+        return relative_gap(self.energy, self.lower_bound)
+
+    @property
     def status(self) -> str:
         """One line on what is exact and what converged."""
         if self.exact:
             return "exact"
-        parts, share = self.components, ""
+        parts, share = self.components, "" if self.gap is None else f"; gap {self.gap:.3%}"
         if isinstance(parts, Components) and parts.wide < len(parts):
-            share = f"; exact in {len(parts) - parts.wide:,} of {len(parts):,} components"
+            share += f"; exact in {len(parts) - parts.wide:,} of {len(parts):,} components"
         return (
             f"approximate, {'converged' if self.converged else 'not converged'} after "
             f"{self.iterations} iteration{'s' * (self.iterations != 1)} "
@@ -118,13 +126,19 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain numbers, lists and dictionaries."""
-        names = [*(field.name for field in fields(self)), "log_score"]
+        names = [*(field.name for field in fields(self)), "log_score", "gap"]
         return {name: plain(getattr(self, name)) for name in names}
 
     def __repr__(self) -> str:
         values = {"energy": self.energy, "log_z": self.log_z}
         shown = [f"{name}={value:.10g}" for name, value in values.items() if value is not None]
         return f"Result({', '.join([*shown, self.status])})"
+
+
+def relative_gap(upper: float, lower: float) -> float:
+    if upper == math.inf or lower == -math.inf:
+        return math.inf
+    return (upper - lower) / max(abs(upper), abs(lower)) if upper > lower else 0.0
 
 
 def plain(value: Any) -> Any:

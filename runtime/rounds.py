@@ -61,9 +61,11 @@ class Work(NamedTuple):
     fingerprint: Callable[[], str]  # of the model and its evidence, alike for any partition
 
 
-def iterate(driver: Driver, work: Work, reader: Reader, run: Run) -> Course:
+def iterate(
+    driver: Driver, work: Work, reader: Reader, run: Run, kind: "type[Rounds] | None" = None
+) -> Course:
     """The answer is then what `reader` has kept."""
-    rounds, options = _Rounds(driver, work, reader, driver.clocked(run)), run.options
+    rounds, options = (kind or Rounds)(driver, work, reader, driver.clocked(run)), run.options
     with ExitStack() as stack:
         if options.checkpoint is not None:
             job = f"{'map' if work.maximise else 'marginals'} {work.fingerprint()}"
@@ -77,7 +79,7 @@ def iterate(driver: Driver, work: Work, reader: Reader, run: Run) -> Course:
         return rounds.finish()
 
 
-class _Rounds:
+class Rounds:
     """All that the driver knows of a run, which with the shards' messages is a checkpoint."""
 
     checkpoints: Checkpoints | None = None
@@ -95,7 +97,7 @@ class _Rounds:
         self._blank = Check(0, math.inf, 0.0, "", 0.0, (Usage(),) * driver.shards)
         self._trace: list[Check] = []
         self._best: float | None = None  # the score of what the reader has kept
-        self._affordable = math.inf  # iterations within the time limit
+        self._pace = 0.0  # iterations a second, once a round has been timed
         self._resumed_from: int | None = None
 
     def run(self) -> None:
@@ -130,14 +132,14 @@ class _Rounds:
         self._best, self._since = record["best"], len(self._trace)
         self._reader.restore(saved.arrays)
         if record["asked"] == self._asked:
-            (name, damping), own = record["tactic"], self._options.chosen_schedule()
+            (name, damping), own = record["tactic"], self._tactic.schedule
             self._tactic = Tactic(own if name == own.name else SCHEDULES[name], damping)
             self._since = record["since"]
         self._resumed_from = self._last.iterations
         log.info("Resuming after iteration %d.", self._resumed_from)
 
     def _saved(self) -> Saved:
-        fields = "iterations", "residual", "schedule", "damping", "energy"
+        fields = "iterations", "residual", "schedule", "damping", "energy", "bound"
         record = {
             "asked": self._asked,
             "tactic": [self._tactic.schedule.name, self._tactic.damping],
@@ -162,7 +164,8 @@ class _Rounds:
         run, (schedule, damping), done = self._run, self._tactic, self._last.iterations
         count, seconds, before = self._most - done, run.seconds_left, time.perf_counter()
         if not schedule.free_running:
-            count = int(min(count, self._round_length(done), self._affordable))
+            affordable = 1 + self._pace * max(seconds, 0.0) if self._pace else math.inf
+            count = int(min(count, self._round_length(done), affordable))
         else:
             pause = self.checkpoints.seconds_left if self.checkpoints else math.inf
             seconds = min(seconds, pause, _FREE_SECONDS)
@@ -177,10 +180,13 @@ class _Rounds:
             self._last._replace(schedule=schedule.name, damping=damping),
         )
         self._trace += checks_of(readings, last, before - run.began, now - run.began)
-        self._affordable = 1 + count * run.seconds_left / (now - before)
+        self._pace = count / (now - before)
         last = self._last
-        run.report(f"Passing messages, residual {last.residual:.1e}", last.iterations, self._most)
+        run.report(f"Passing messages, {self._progress()}", last.iterations, self._most)
         return not schedule.free_running or (now - before >= seconds and last.iterations > done)
+
+    def _progress(self) -> str:
+        return f"residual {self._last.residual:.1e}"
 
     def _round_length(self, done: int) -> int:
         """With a tolerance it ignores the partition, so that every partition stops alike.
@@ -188,7 +194,7 @@ class _Rounds:
         Checks thin out as a run grows long, but stay frequent enough for the clock and the bar.
         """
         options, entries = self._options, self._work.entries
-        if options.tol or options.time_limit is not None or options.progress:
+        if options.tol or options.gap or options.time_limit is not None or options.progress:
             length = min(done // 2, _ENTRIES_PER_ROUND // entries, 64)
         else:
             length = min(_UNCHECKED_ENTRIES * (options.workers or 1) // entries, _UNCHECKED_ROUND)

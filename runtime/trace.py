@@ -38,6 +38,7 @@ class Check(NamedTuple):
     damping: float
     shards: tuple[Usage, ...]
     energy: float | None = None  # of the assignment, if one was read
+    bound: float | None = None  # the best lower bound so far, if the method has one
 
     @property
     def messages(self) -> int:

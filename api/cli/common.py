@@ -26,7 +26,7 @@ White = Annotated[
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
 _SOLVER_OPTIONS: dict[str, tuple[type, str]] = {
-    "method": (str, "auto (the default), exact, bp or enumeration."),
+    "method": (str, "auto (the default), exact, bp, trws or enumeration."),
     "propagation": (str, "In a junction tree: hugin (the default) or shafer-shenoy."),
     "schedule": (
         str,
@@ -37,6 +37,7 @@ _SOLVER_OPTIONS: dict[str, tuple[type, str]] = {
     "address": (str, "The Ray cluster to join, as HOST:PORT."),
     "threads": (int, "Threads in each process. Default: all cores."),
     "tol": (float, "Stop at this residual; 0 runs every iteration. Default: 1e-4."),
+    "gap": (float, "Stop when the energy and its bound are this close, relatively."),
     "max_iterations": (int, "Default: 100, or up to 1000 on a small graph."),
     "time_limit": (float, "Stop iterating after this many seconds."),
     "damping": (
@@ -137,6 +138,7 @@ def _print_report(
     result: "bm.Result", seconds: float, facts: dict[str, Any], outputs: list[Path | None]
 ) -> None:
     values = {"energy": result.energy, "ln Z": result.log_z}
+    values["lower bound"] = None if result.exact else result.lower_bound
     lines = {name: f"{value:,.10g}" for name, value in values.items() if value is not None}
     lines |= {"status": result.status, "time": f"{seconds:.2f} s"}
     if result.resumed_from is not None:

@@ -104,11 +104,12 @@ def _joined(results: "list[bm.Result]") -> "bm.Result":
         return results[0]
     worst = max(results, key=lambda result: (not result.exact, result.residual or 0.0))
     energy = sum(result.energy or 0.0 for result in results)
+    bounds = [result.lower_bound for result in results]
     return dataclasses.replace(
         worst,
         assignment=np.stack([np.asarray(result.assignment) for result in results], axis=2),
         energy=energy,
-        lower_bound=energy if worst.exact else None,
+        lower_bound=None if None in bounds else sum(bound or 0.0 for bound in bounds),
         recoveries=tuple(loss for result in results for loss in result.recoveries),
         interrupted=any(result.interrupted for result in results),
         components=tuple(part for result in results for part in result.components),

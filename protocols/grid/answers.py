@@ -33,6 +33,12 @@ def read_labels(tile: Tile, model: Grid, link: Link) -> Piece:
             link.send(tile.number + 1, {"labels": labels[-1]})
     else:
         _decode_by_colour(tile, model, start - 1 + skip, labels[skip:])
+    return labelled(tile, model, labels)
+
+
+def labelled(tile: Tile, model: Grid, labels: NDArray[np.int32]) -> Piece:
+    """`labels` starts with the row above the tile's own."""
+    (start, stop), skip = tile.span(0), int(tile.strip.start == 0)
     energies = model.crop(start - 1 + skip, stop).row_energies(labels[skip:])
     # Narrow, since pieces travel and are held beside the whole answer.
     return Piece(labels[1:].astype(np.min_scalar_type(model.shape[2] - 1)), energies[1 - skip :])
@@ -49,20 +55,27 @@ def read_marginals(tile: Tile, model: Grid, cost_offsets: NDArray[np.float64]) -
         into, row = tile.into_each_colour(first, last)
         place = read_beliefs(tile.ring, into, row, scratch, marginals[rows], log_z[rows])
         _require_possible(tile, first, place)
-    offsets = cost_offsets + least_cost(model.pairwise) * _row_weights(model)
-    return Piece(marginals, log_z - offsets[start:stop])
+    return Piece(marginals, log_z - row_offsets(tile, model, cost_offsets))
+
+
+def row_offsets(tile: Tile, model: Grid, cost_offsets: NDArray[np.float64]) -> NDArray[np.float64]:
+    """What has been taken off the costs and edges of each of its own rows."""
+    return (cost_offsets + least_cost(model.pairwise) * _row_weights(model))[slice(*tile.span(0))]
+
+
+def edge_term(model: Grid) -> ByTable | ByDistance:
+    if isinstance(model.pairwise, Table):
+        return ByTable(both_ways(model.pairwise))
+    return ByDistance(model.pairwise.power == 2, float(model.pairwise.profile(model.shape[2])[-1]))
+
+
+def recent_labels(tile: Tile) -> NDArray[np.float32]:
+    return np.zeros((LABEL_ROWS, 2, half_for(tile.strip.width), WIDTH), np.float32)
 
 
 def _decode_by_colour(tile: Tile, model: Grid, start: int, labels: NDArray[np.int32]) -> None:
     assert isinstance(tile.ring, MinSum)
-    term: ByTable | ByDistance
-    if isinstance(model.pairwise, Table):
-        term = ByTable(both_ways(model.pairwise))
-    else:
-        cap = float(model.pairwise.profile(model.shape[2])[-1])
-        term = ByDistance(model.pairwise.power == 2, cap)
-    recent = np.zeros((LABEL_ROWS, 2, half_for(tile.strip.width), WIDTH), np.float32)
-    decode_by_colour(tile.ring, term, tile.level, start, recent, labels)
+    decode_by_colour(tile.ring, edge_term(model), tile.level, start, recent_labels(tile), labels)
 
 
 def _decode_in_order(tile: Tile, model: Grid, labels: NDArray[np.int32]) -> None:

@@ -38,7 +38,7 @@ class ByDistance(NamedTuple):
 
 @with_methods
 class ByTable(NamedTuple):
-    costs: NDArray[np.float32]  # [b, a, 2]: V(a, b) and V(b, a), all finite
+    costs: NDArray[np.float32]  # [b, a, 2]: V(a, b) and V(b, a); finite for `decode_by_colour`
 
     def edge_costs(self, neighbours: Lanes, label: int) -> Lanes:
         right, down, left, up = split(neighbours * 2.0)
@@ -64,17 +64,21 @@ def decode_by_colour(
 
     `out` is [n, W], for the rows from `start`; `recent` is [LABEL_ROWS, 2, half, WIDTH] zeros.
     """
-    half, stop = half_of(level), start + len(out)
+    stop = start + len(out)
     for row in range(start - 1, stop + 1):
         if 0 <= row < len(level.costs):
             _decode_red(ring, level, row, recent)
         if row > start:
             _decode_black(term, level, row - 1, recent)
-            labels, done = out[row - 1 - start], recent[(row - 1) % LABEL_ROWS]
-            for lane in range(WIDTH):
-                first = 2 * half * lane
-                for i in range(min(2 * half, len(labels) - first)):
-                    labels[first + i] = done[i & 1, i >> 1, lane]
+            _copy_out(recent[(row - 1) % LABEL_ROWS], out[row - 1 - start])
+
+
+@inlined
+def _copy_out(done: NDArray[np.float32], labels: NDArray[np.int32]) -> None:
+    run = 2 * done.shape[1]
+    for lane in range(WIDTH):
+        for i in range(min(run, len(labels) - run * lane)):
+            labels[run * lane + i] = done[i & 1, i >> 1, lane]
 
 
 @inlined
@@ -109,6 +113,44 @@ def _decode_black(
             cost = block.cost[label] + ((a + b) + (c + d))
             best, lowest = where(cost < lowest, label, best), minimum(cost, lowest)
         vectors(recent, row % LABEL_ROWS, parity, j)[0] = best
+
+
+@kernel
+def decode_in_scan(
+    term: ByDistance | ByTable,
+    level: Level,
+    start: int,
+    recent: NDArray[np.float32],
+    out: NDArray[np.int32],
+) -> None:
+    """In the order of a forward scan, each pixel given those before it and messages from the rest.
+
+    The arguments are those of `decode_by_colour`.
+    """
+    half = half_of(level)
+    for y in range(len(out)):
+        here, above = recent[y & 1], recent[1 - (y & 1)]
+        for i in range(2 * half):
+            block, before, last = (
+                block_at(level, start + y, i & 1, i >> 1),
+                max(i - 1, 0),
+                i == 2 * half - 1,
+            )
+            left, up = vectors(here, before & 1, before >> 1)[0], vectors(above, i & 1, i >> 1)[0]
+            neighbours = join(from_next_lane(vectors(here)[0]), 0.0, left, up)
+            decided = abs(block.weight) * join(1.0 * last, 0.0, 1.0 * (i > 0), 1.0 * (y > 0)) > 0.0
+            best, lowest = full_like(left, 0.0), full_like(left, INFINITY)
+            for label in range(block.labels):
+                heard = join(
+                    block.right[label], block.down[label], block.left[label], block.up[label]
+                )
+                a, b, c, d = split(
+                    where(decided, block.weight * term.edge_costs(neighbours, label), heard)
+                )
+                cost = block.cost[label] + ((a + b) + (c + d))
+                best, lowest = where(cost < lowest, label, best), minimum(cost, lowest)
+            vectors(here, i & 1, i >> 1)[0] = best
+        _copy_out(here, out[y])
 
 
 @kernel

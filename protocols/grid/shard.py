@@ -33,6 +33,7 @@ class GridShard(Tile):
     model: Grid  # the strip with its rims
     latest: NDArray[Any] | None = None
     best: NDArray[Any] | None = None
+    bound: float  # its share of the lower bound, after a round of TRW-S
 
     def __init__(self, number: int, strips: tuple[Strip, ...], labels: int) -> None:
         arrays, scratch = Buffers(strips, labels).allocate()
@@ -42,7 +43,7 @@ class GridShard(Tile):
         self._columns = columns_for(strips[0].width, labels)
         self._pooling = [pooling_offsets(strip.width, labels) for strip in strips[:-1]]
         self._spreading = [spreading_offsets(strip.width, labels) for strip in strips[:-1]]
-        self._cost_offsets = np.empty(len(self.costs))  # taken off each row's costs
+        self.cost_offsets = np.empty(len(self.costs))  # taken off each row's costs
         self._uniform_slots = lru_cache(len(strips))(uniform_slots)  # for the last weight
         self._semiring: type | None = None  # the semiring, if they can start another solve
 
@@ -95,7 +96,7 @@ class GridShard(Tile):
             exchange(self, link)
         if isinstance(self.ring, MinSum):
             return read_labels(self, self.model, link)
-        return read_marginals(self, self.model, self._cost_offsets)
+        return read_marginals(self, self.model, self.cost_offsets)
 
     @property
     def rows(self) -> NDArray[np.int64]:
@@ -133,7 +134,7 @@ class GridShard(Tile):
         for start, stop in row_chunks(0, len(self.costs), width * labels):
             part, out = self.model.crop(start, stop), self.costs[start:stop]
             before = out.copy() if compare else None
-            self._cost_offsets[start:stop] = load_costs(
+            self.cost_offsets[start:stop] = load_costs(
                 part, self._columns, out, self.scratch.rows, self.strip.top + start
             )
             if len(tiles) > 1:  # while these rows are in cache

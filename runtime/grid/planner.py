@@ -35,7 +35,10 @@ def describe(grid: Grid) -> str:
 def plan_strips(grid: Grid, options: Options, cores: int) -> GridPlan:
     """Plan for processes that each have `cores` cores."""
     height, width, labels = grid.shape
-    levels, entries = _levels(grid, options.levels), height * width * labels
+    method = "trws" if options.method == "trws" else "bp"
+    # TRW-S forgets a start from coarser scales within a few iterations.
+    levels = _levels(grid, options.levels or (1 if method == "trws" else None))
+    entries = height * width * labels
     most = most_strips(height, levels)
     workers = options.workers and min(options.workers, most)
     processes = workers or 1
@@ -59,10 +62,10 @@ def plan_strips(grid: Grid, options: Options, cores: int) -> GridPlan:
     treewidth = min(height, width) if pixels > 1 else 0
     return GridPlan(
         describe(grid),
-        "bp",
+        method,
         treewidth,
         *needs,
-        components=(Component(pixels, treewidth, "bp"),),
+        components=(Component(pixels, treewidth, method),),
         passing=pixels,
         workers=workers,
         partition=Partition.of("tiles", np.array(rows), (len(strips) - 1) * width),

@@ -34,6 +34,8 @@ class GridSolver:
 
     def plan(self, grid: Grid, evidence: Any, options: Options) -> Plan:
         observed = grid if evidence is None else grid.observe(evidence)
+        if options.method == "trws":
+            return plan_strips(observed, options, local_site(options).cores)
         if hopeless := _hopeless_plan(observed, options):
             return hopeless
         if chosen := self._as_graph(grid, observed, Question(), options):
@@ -42,6 +44,10 @@ class GridSolver:
 
     def solve(self, grid: Grid, question: Question, evidence: Any, run: Run) -> Result:
         observed, options = grid if evidence is None else grid.observe(evidence), run.options
+        if options.method == "trws":
+            if not question.maximise:
+                raise OptionError("the method 'trws' is only for most_probable")
+            return self._strips.solve(observed, question, run)
         if hopeless := _hopeless_plan(observed, options):
             hopeless.require_fit(question.maximise, allowance(options, math.inf))
         if chosen := self._as_graph(grid, observed, question, options):

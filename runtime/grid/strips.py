@@ -16,6 +16,7 @@ from ..holding import Holding
 from ..result import Result
 from ..rounds import DEFAULT_ITERATIONS, LOCAL, Work, iterate
 from ..site import allowance
+from .bounding import MOST_ITERATIONS, Bounding, Scanned
 from .planner import GridPlan, plan_strips
 
 
@@ -29,7 +30,9 @@ class StripSolver:
     def solve(self, grid: Grid, question: Question, run: Run) -> Result:
         driver, maximise, (height, width, labels) = self._driver, question.maximise, grid.shape
         plan = self._open(grid, maximise, run)
-        loaded = self._loaded if driver.tenant is self._token else None
+        # The two methods hold messages in different directions.
+        bounded, tenant = plan.method == "trws", (self._token, plan.method)
+        loaded = self._loaded if driver.tenant == tenant else None
         parts = [
             None if grid is loaded else grid.crop(finest.top, finest.bottom)
             for finest, *_ in plan.strips
@@ -38,24 +41,30 @@ class StripSolver:
         warm = run.options.warm_start and loaded is not None
         reached = driver.start(parts, maximise, warm)
         local = warm and self._settled and reached <= LOCAL * height * width
-        self._loaded, self._settled, driver.tenant = grid, False, self._token
+        self._loaded, self._settled, driver.tenant = grid, False, tenant
 
         def fingerprint() -> str:
             rows = np.concatenate(driver.ask(_checksums))
-            return fingerprints.fingerprint(grid.shape, fingerprints.of_edges(grid), rows)
+            name = fingerprints.fingerprint(grid.shape, fingerprints.of_edges(grid), rows)
+            return "trws " * bounded + name
 
         # News moves two pixels an iteration, and once it has crossed a chain the answer is final.
         most = DEFAULT_ITERATIONS + (height * width if 1 in (height, width) else 0)
         assert plan.partition
-        entries, answer = height * width * labels, Holding(driver, maximise)
+        most = max(most, MOST_ITERATIONS) if bounded else most
+        entries, answer = (
+            height * width * labels,
+            (Scanned if bounded else Holding)(driver, maximise),
+        )
         work = Work(entries, most, maximise, False, local, plan.partition, 8 * entries, fingerprint)
-        course = iterate(driver, work, answer, run)
+        course = iterate(driver, work, answer, run, Bounding if bounded else None)
         self._settled = course.converged
 
         result, output = partial(Result.of, plan.components, course), run.options.output
         if maximise:
             assignment = answer.collect((height, width), np.int32, output)
-            return result(assignment=assignment, energy=answer.total)
+            bound = course.trace[-1].bound
+            return result(assignment=assignment, energy=answer.total, lower_bound=bound)
         if question.variables is not None:
             return result(log_z=answer.total)
         return result(marginals=answer.collect(grid.shape, np.float32, output), log_z=answer.total)

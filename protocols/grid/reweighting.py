@@ -1,0 +1,83 @@
+"""TRW-S on a strip: its iterations, its share of the lower bound, and its labels."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...graphs.arrays import aligned_empty
+from ...graphs.lanes import WIDE, WIDTH
+from ..semirings import MinSum
+from ..shard import Link, Piece, Round, Schedule
+from .answers import edge_term, labelled, recent_labels, row_offsets
+from .decoding import decode_in_scan
+from .scan import BOUND, BUFFERS, MAGNITUDE, Scan, scan_border, scan_rows
+from .shard import GridShard
+
+# Of the numbers that float32 has rounded on the way to the bound: 16 times its precision.
+_ROUNDING = 2.0**-20
+# Slightly larger shares raise the bound about twice as fast. They must shrink for it to converge.
+_PUSH, _MOST_PUSH = 1.5, 0.035
+
+
+class Reweighted(Schedule):
+    """A round's last pass has plain shares, and leaves each shard its terms of the bound."""
+
+    name = "trws"
+
+    def run(self, shard: GridShard, link: Link, round: Round) -> float:
+        for done in range(round.done, end := round.done + round.iterations):
+            boost = 1.0 if done == end - 1 else 1 + min(_MOST_PUSH, _PUSH / (1 + done))
+            _scan(shard, link, False, boost, False)
+            sums = _scan(shard, link, True, boost, done == end - 1)
+        bound, magnitude = math.fsum(sums[BOUND]), float(sums[MAGNITUDE].sum()) / 2
+        offset = math.fsum(row_offsets(shard, shard.model, shard.cost_offsets))
+        # NaN comes only from a pixel that has no label left.
+        safe = bound - _ROUNDING * (abs(bound) + magnitude) if bound < math.inf else math.inf
+        shard.bound = safe + offset - 2.0**-48 * abs(offset)
+        return 0.0
+
+
+def polish(boosts: list[float], shard: GridShard, link: Link) -> None:
+    """Shares that grow towards whole beliefs break ties together, in favour of one labelling."""
+    for boost in boosts:
+        _scan(shard, link, False, boost, False)
+        _scan(shard, link, True, boost, False)
+
+
+def read_scanned(shard: GridShard, link: Link) -> Piece:
+    (start, stop), above, below = shard.span(0), shard.number - 1, shard.number + 1
+    labels = np.zeros((1 + stop - start, shard.strip.width), np.int32)
+    decode_in_scan(edge_term(shard.model), shard.level, start, recent_labels(shard), labels[1:])
+    if below in shard.neighbours:
+        link.send(below, {"labels": labels[-1]})
+    if above in shard.neighbours:
+        labels[0] = link.receive(above)["labels"]
+    return labelled(shard, shard.model, labels)
+
+
+def _scan(
+    shard: GridShard, link: Link, backwards: bool, boost: float, measure: bool
+) -> NDArray[np.float64]:
+    """The strip ahead has most of the pass in which to get its batch to us."""
+    assert isinstance(shard.ring, MinSum)
+    (start, stop), step = shard.span(0), -1 if backwards else 1
+    buffers, rows = aligned_empty(BUFFERS, shard.model.shape[2], WIDTH), stop - start
+    buffers[0] = 0
+    border, first = shard.scratch.rows[: shard.costs[0].size].reshape(shard.costs[0].shape), 0
+    scan = Scan(start, stop, backwards, boost, measure, buffers, border, np.zeros((2, WIDE)))
+    arguments = shard.ring, shard.term, shard.level, shard.scratch.work, scan
+    if shard.number - step in shard.neighbours:
+        scan_rows(*arguments, 0, first := 2)
+        row = np.zeros_like(shard.messages[:1])
+        scan_border(*arguments, row[0])
+        link.send(shard.number - step, {"messages": row})
+    scan_rows(*arguments, first, rows - 1)
+    if shard.number + step in shard.neighbours:
+        row = shard.in_our_lanes(link.receive(shard.number + step)["messages"])[0]
+        vertical = len(row) // 2
+        shard.messages[start if backwards else stop, :vertical] = row[:vertical]
+    scan_rows(*arguments, rows - 1, rows + 1)
+    shard.computed += shard.size // 2
+    link.check()
+    return scan.sums
