@@ -67,7 +67,7 @@ class Send(NamedTuple):
 
 
 class Visit(NamedTuple):
-    """A block's edges in the direction of the pass: along its row, into the next, and the reverse."""
+    """A block's edges as the pass goes: along its row, into the next, and their opposites."""
 
     ahead: Send
     onward: Send

@@ -70,6 +70,11 @@ def test_workers_find_the_fixed_point_of_a_factor_graph(workers, threads):
         assert len(set(worker_pids(solver)) - {os.getpid()}) == workers
 
 
+def test_trws_is_the_same_on_workers_as_on_threads():
+    spread = bm.most_probable(GRID, method="trws", workers=2, threads=2)
+    assert_identical(spread, bm.most_probable(GRID, method="trws", threads=4))
+
+
 def test_more_workers_than_rows():
     grid = random_case((7, 22, 3)).grid
     assert bm.plan(grid, workers=50, method="bp").workers == 2

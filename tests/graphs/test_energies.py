@@ -2,26 +2,9 @@
 
 import numpy as np
 import pytest
+from oracles import middlebury
 
 import beliefmesh as bm
-
-
-def middlebury(folder, name):
-    def read(part):
-        return bm.read_image(folder / "stereo" / f"{name}-{part}.png")
-
-    if name == "penguin":
-        grid = bm.denoising_grid(
-            read("input"), read("mask"), pairwise=bm.TruncatedQuadratic(25, 200)
-        )
-    else:
-        labels, cap, pairwise, contrast = {
-            "tsukuba": (16, 765, bm.TruncatedLinear(20, 2), (8, 2)),
-            "teddy": (60, 48, bm.TruncatedLinear(10, 1), (10, 3)),
-        }[name]
-        images = read("imL"), read("imR")
-        grid = bm.stereo_grid(*images, labels, pairwise=pairwise, data_cap=cap, contrast=contrast)
-    return grid, read("trws-labels")
 
 
 @pytest.mark.parametrize(
