@@ -5,11 +5,17 @@ from .graphs.errors import ClusterError as ClusterError
 from .graphs.errors import ConvergenceWarning as ConvergenceWarning
 from .graphs.errors import FormatError as FormatError
 from .graphs.errors import ImpossibleEvidence as ImpossibleEvidence
+from .graphs.errors import InfeasibleConstraints as InfeasibleConstraints
 from .graphs.errors import Interrupted as Interrupted
 from .graphs.errors import ModelError as ModelError
 from .graphs.errors import OptionError as OptionError
 from .graphs.errors import TooLarge as TooLarge
 from .graphs.evidence import Likelihood as Likelihood
+from .graphs.expressions import Condition as Condition
+from .graphs.expressions import Expression as Expression
+from .graphs.expressions import at_least_one as at_least_one
+from .graphs.expressions import at_most_one as at_most_one
+from .graphs.expressions import no_overlap as no_overlap
 from .graphs.factor_graph import FactorGraph as FactorGraph
 from .graphs.formats import read as read
 from .graphs.formats import read_evidence as read_evidence

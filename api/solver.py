@@ -33,6 +33,7 @@ from beliefmesh.runtime.graph.named import NamedSolver, listed_variables, margin
 from beliefmesh.runtime.graph.question import NOTHING, Question
 from beliefmesh.runtime.graph.stored import plan_stored, solve_stored
 from beliefmesh.runtime.grid.solver import GridSolver
+from beliefmesh.runtime.ilp.solver import ilp_options, needs_ilp, plan_ilp, solve_ilp
 from beliefmesh.runtime.interrupts import Interrupt
 from beliefmesh.runtime.options import Options, whole_option
 from beliefmesh.runtime.plan import Plan
@@ -64,7 +65,10 @@ class Solver:
 
     def most_probable(self, evidence: Evidence = None, **options: Any) -> Result:
         """The assignment of lowest energy, or the best that message passing finds."""
-        result = self._ask(Question(maximise=True), evidence, options)
+        if needs_ilp(self.model, self.options.changed(options)):
+            result = self._run(partial(solve_ilp, self.model, evidence), options, ilp=True)
+        else:
+            result = self._ask(Question(maximise=True), evidence, options)
         if result.energy == math.inf:
             _warn("no assignment was found that keeps every hard constraint; the energy is inf")
         return result
@@ -110,7 +114,9 @@ class Solver:
 
     def plan(self, evidence: Evidence = None, **options: Any) -> Plan:
         """How the model would be solved on this machine's cores. It starts no Ray."""
-        chosen = self._options(options)
+        chosen = self._options(options, ilp=True)
+        if chosen.method == "ilp":
+            return plan_ilp(self.model, evidence, chosen)
         if isinstance(self.model, Grid):
             return self._grids.plan(self.model, evidence, chosen)
         if isinstance(self.model, ShardedGraph):
@@ -155,8 +161,10 @@ class Solver:
 
         return self._run(solve, changes)
 
-    def _run(self, solve: Callable[[Run], Result], changes: dict[str, Any]) -> Result:
-        options = self._options(changes)
+    def _run(
+        self, solve: Callable[[Run], Result], changes: dict[str, Any], ilp: bool = False
+    ) -> Result:
+        options = self._options(changes, ilp)
         if options.checkpoint is not None:
             checkpoints.prepare(Path(options.checkpoint))
         if options.output is not None:
@@ -173,8 +181,11 @@ class Solver:
             _warn(f"the answer is {result.status}", ConvergenceWarning)
         return result
 
-    def _options(self, changes: dict[str, Any]) -> Options:
+    def _options(self, changes: dict[str, Any], ilp: bool = False) -> Options:
+        """Every verb comes here, and is refused a model with constraints unless it has `ilp`."""
         options = self.options.changed(changes)
+        if needs_ilp(self.model, options):
+            return ilp_options(self.model, options, ilp)
         if options.levels not in (None, 1) and not isinstance(self.model, Grid):
             raise OptionError("levels is for message passing on a Grid")
         if options.schedule == COLLECT_DISTRIBUTE and options.method != "enumeration":

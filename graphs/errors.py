@@ -29,6 +29,14 @@ class ImpossibleEvidence(BeliefMeshError):
     """The evidence and the hard zeros together forbid every assignment."""
 
 
+class InfeasibleConstraints(ImpossibleEvidence):
+    """No allowed assignment keeps the constraints. `constraints` has ids of some that clash."""
+
+    def __init__(self, message: str, constraints: tuple[int, ...] = ()) -> None:
+        super().__init__(message)
+        self.constraints = constraints
+
+
 class TooLarge(BeliefMeshError):
     """The job needs more memory than it may use, or passes a stated limit."""
 

@@ -1,6 +1,7 @@
 """The general discrete model."""
 
 import copy
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -9,8 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from .arrays import real_array, require_finite
 from .columns import runs, starts_of
+from .constraints import Constraints
 from .errors import ModelError, TooLarge, blaming
 from .evidence import FREE, Evidence, checked_states, evidence_costs
+from .expressions import Condition, indicator
 from .factor_store import FactorStore
 from .factors import MAX_TABLE_ENTRIES, Factors, Floats, energy_of, expanded
 from .grid import Grid
@@ -35,6 +38,7 @@ class FactorGraph:
     def __init__(self) -> None:
         self.variables = Variables()
         self.store = FactorStore()
+        self.constraints = Constraints()
         self._factors: Factors | None = None
 
     @classmethod
@@ -93,6 +97,7 @@ class FactorGraph:
 
     def to_networkx(self) -> Any:
         """The bipartite graph that `from_networkx` reads back, with every factor as a table."""
+        self.constraints.refuse("a NetworkX graph")
         return to_networkx(self)
 
     @property
@@ -195,6 +200,17 @@ class FactorGraph:
         self.store.add_ragged(self.variables.states, starts, ids, *given)
         return range(first, self.factor_count)
 
+    def indicator(self, variables: Variable | ArrayLike, state: ArrayLike) -> Condition:
+        """The condition "variable = state". Either may be an array, of names or of numbers."""
+        return indicator(self.variables, variables, state)
+
+    def add_constraint(self, condition: Condition, name: str | None = None) -> int:
+        """Forbid every assignment under which some entry of the condition is false.
+
+        Only `most_probable` can then solve the model. An error calls the constraint by its `name`.
+        """
+        return self.constraints.add(self.variables, condition, name)
+
     def scope(self, factor: int) -> NDArray[np.int32]:
         """The ids of a factor's variables."""
         return self._only(factor).variables
@@ -217,6 +233,8 @@ class FactorGraph:
                 raise ModelError(f"variable {self.variables.name(missing[0])!r} has no state")
         else:
             states = checked_states(self.variables, assignment, "assignment", least=0)
+        if self.constraints and not self.constraints.circuit.holds(self.variables.states, states):
+            return math.inf
         return energy_of(self.factors, states)
 
     def observe(self, evidence: Evidence) -> "FactorGraph":
@@ -264,10 +282,14 @@ class FactorGraph:
     def __copy__(self) -> "FactorGraph":
         twin = FactorGraph()
         twin.variables, twin.store = copy.copy(self.variables), copy.copy(self.store)
+        twin.constraints = copy.copy(self.constraints)
         return twin
 
     def __repr__(self) -> str:
-        return f"FactorGraph({self.variable_count:,} variables, {self.factor_count:,} factors)"
+        more = f", {len(self.constraints):,} constraints" * bool(self.constraints)
+        return (
+            f"FactorGraph({self.variable_count:,} variables, {self.factor_count:,} factors{more})"
+        )
 
     def _only(self, factor: int) -> Factors:
         if not isinstance(factor, int | np.integer) or not 0 <= factor < self.factor_count:

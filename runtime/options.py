@@ -19,7 +19,7 @@ from ..protocols.shard import Schedule
 
 FilePath = str | os.PathLike[str]
 
-METHODS = ("auto", "exact", "bp", "enumeration")
+METHODS = ("auto", "exact", "bp", "enumeration", "ilp")
 PROPAGATIONS = ("hugin", "shafer-shenoy")
 
 
@@ -30,6 +30,7 @@ class Options:
     Attributes:
         method: "auto" is exact wherever that fits, and passes messages elsewhere. "exact" is the
             junction tree, "bp" loopy belief propagation, and "enumeration" tries every assignment.
+            "ilp" is an integer program, which alone honours constraints.
         propagation: how a junction tree sends messages back down: "hugin" or "shafer-shenoy".
         schedule: "loopy", "flooding", "async", "residual", "spanning-tree", "collect-distribute",
             or a `Schedule`. By default "loopy", which "auto" leaves if it does not settle.
@@ -41,6 +42,7 @@ class Options:
         max_iterations: at the finest scale; each updates every edge once in each direction.
         time_limit: seconds. "auto" is exact only where that should fit in them, and no round of
             iterations begins after them.
+        gap: for MAP, stop when the energy and its bound are this close, relatively.
         damping: the share of its old value that a message keeps, from 0 to below 1. By default 0,
             which "auto" raises if messages do not settle.
         levels: the depth of the pyramid that gives a grid its first messages; 1 is none.
@@ -65,6 +67,7 @@ class Options:
     tol: float = 1e-4
     max_iterations: int | None = None
     time_limit: float | None = None
+    gap: float | None = None
     damping: float | None = None
     levels: int | None = None
     warm_start: bool = True
@@ -94,6 +97,8 @@ class Options:
         limits["patience"] = math.inf
         if self.checkpoint_every is not None:
             limits["checkpoint_every"] = math.inf
+        if self.gap is not None:
+            limits["gap"] = math.inf
         if self.time_limit not in (None, math.inf):
             limits["time_limit"] = math.inf
         for name, limit in limits.items():

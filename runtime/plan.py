@@ -14,10 +14,10 @@ class Plan:
     """How a model will be solved.
 
     Attributes:
-        method: "exact" or "enumeration" if the whole answer will be exact, else "bp".
+        method: "exact" or "enumeration" if the whole answer will be exact, else "bp" or "ilp".
         width: an upper bound on the treewidth.
         bytes: the peak memory of `most_probable` over all processes, beyond the model itself.
-        marginal_bytes: the same for `marginals`.
+        marginal_bytes: the same for `marginals`, or 0 if the method has none.
         components: the size, width and method of each part that evidence leaves.
         cells: in the cliques of the exact part. Each takes a few nanoseconds.
         passing: how many variables are left to message passing.
@@ -59,10 +59,8 @@ class Plan:
         facts += [f"{self.cells:.3g} clique cells"] * (self.cells > 0)
         facts += [f"messages among {self.passing:,} variables"] * (self.passing > 0)
         facts += [str(self.partition)] * (self.shards > 1)
-        return (
-            f"{self._job()}: {', '.join(facts)}; {size_text(self.bytes)} for most_probable, "
-            f"{size_text(self.marginal_bytes)} for marginals"
-        )
+        more = f", {size_text(self.marginal_bytes)} for marginals" * bool(self.marginal_bytes)
+        return f"{self._job()}: {', '.join(facts)}; {size_text(self.bytes)} for most_probable{more}"
 
 
 def vast(count: float) -> int:

@@ -107,6 +107,8 @@ class Result:
         """One line on what is exact and what converged."""
         if self.exact:
             return "exact"
+        if self.residual is None and self.lower_bound is not None:
+            return f"not proved best; no energy is below {self.lower_bound:.10g}"
         parts, share = self.components, ""
         if isinstance(parts, Components) and parts.wide < len(parts):
             share = f"; exact in {len(parts) - parts.wide:,} of {len(parts):,} components"

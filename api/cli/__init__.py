@@ -47,4 +47,5 @@ def main() -> None:
             app(prog_name="beliefmesh")
     except (BeliefMeshError, MemoryError) as error:
         print(f"beliefmesh: {str(error) or 'out of memory'}", file=sys.stderr)
-        sys.exit(1 if isinstance(error, ClusterError | MemoryError) else 2)
+        failed = isinstance(error, ClusterError | MemoryError) or type(error) is BeliefMeshError
+        sys.exit(1 if failed else 2)

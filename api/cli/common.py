@@ -26,7 +26,7 @@ White = Annotated[
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
 _SOLVER_OPTIONS: dict[str, tuple[type, str]] = {
-    "method": (str, "auto (the default), exact, bp or enumeration."),
+    "method": (str, "auto (the default), exact, bp, enumeration or ilp."),
     "propagation": (str, "In a junction tree: hugin (the default) or shafer-shenoy."),
     "schedule": (
         str,
@@ -39,6 +39,7 @@ _SOLVER_OPTIONS: dict[str, tuple[type, str]] = {
     "tol": (float, "Stop at this residual; 0 runs every iteration. Default: 1e-4."),
     "max_iterations": (int, "Default: 100, or up to 1000 on a small graph."),
     "time_limit": (float, "Stop iterating after this many seconds."),
+    "gap": (float, "For map: stop when energy and bound are this close, relatively."),
     "damping": (
         float,
         "The share of its old value that a message keeps. Default: 0, or more if need be.",

@@ -111,7 +111,10 @@ def plan(
         ("model", found.subject),
         ("method", found.method),
         ("width", f"{found.width:,}"),
-        ("memory", "{} for mar and pr, {} for map".format(*sizes)),
+        (
+            "memory",
+            f"{sizes[0]} for mar and pr, " * bool(found.marginal_bytes) + f"{sizes[1]} for map",
+        ),
         ("cliques", f"{found.cells:.3g} cells"),
         ("messages", f"among {found.passing:,} variables" if found.passing else "none"),
         ("partition", found.partition or "none"),

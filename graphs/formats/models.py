@@ -53,6 +53,7 @@ def write(model: FactorGraph, path: FilePath, format: str | None = None) -> None
     """
     if not isinstance(model, FactorGraph):
         raise ModelError(f"write takes a FactorGraph and then a path, not a {type(model).__name__}")
+    model.constraints.refuse("a model file")
     save(Path(path), _module(require_writable(path, format)).write(model))
 
 

@@ -75,6 +75,7 @@ def write_shards(
         folder: must not exist yet, or be empty. It appears whole or not at all.
     """
     if isinstance(parts, FactorGraph):
+        parts.constraints.refuse("a folder of shards")
         parts = split(parts, min(whole_number(shards, "shards", least=1), MOST_SHARDS))
     elif shards is not None or not isinstance(parts, Iterable):
         raise ModelError("give a FactorGraph and a number of shards, or only (graph, ids) pairs")
@@ -128,6 +129,7 @@ def _checked(pair: Any) -> tuple[FactorGraph, Longs]:
     if not (isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[0], FactorGraph)):
         raise ModelError("it must be (a FactorGraph, the ids of its variables in the whole)")
     graph, ids = pair[0], real_array(pair[1], "ids").ravel()
+    graph.constraints.refuse("a folder of shards")
     if ids.dtype.kind not in "iu" or len(ids) != graph.variable_count or not len(ids):
         raise ModelError(
             f"it needs a whole number for each of its {graph.variable_count} variables"

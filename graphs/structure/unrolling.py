@@ -47,7 +47,7 @@ def worth_unrolling(factors: Factors, maximise: bool, kept: Longs) -> Longs:
         return np.empty(0, np.int64)
     ids = np.setdiff1d(np.flatnonzero(usable[factors.form]), kept, assume_unique=True)
     chosen, room = [ids[:0]], _MOST_CELLS
-    for group in _groups(factors, ids):
+    for group in groups_of(factors, ids):
         first = factors.take(group[:1])
         cells = int(_layer_cells(first, _widths(first)).sum(dtype=float))
         if _LEAST_SAVING * cells <= first.cells()[0] and cells * len(group) <= room:
@@ -62,7 +62,7 @@ def unroll(factors: Factors, chosen: Longs) -> Unrolled:
         return Unrolled(factors, active, chosen)
     states, scopes, costs, owners = [factors.states], [], [], []
     count = len(factors.states)
-    for group in _groups(factors, chosen):
+    for group in groups_of(factors, chosen):
         trellises = factors.take(group)
         widths = _widths(trellises)
         memories = count + np.arange(len(group) * len(widths)).reshape(len(group), -1)
@@ -96,19 +96,19 @@ def tabulate_ambiguous(factors: Factors) -> Factors:
     return factors._replace(form=form, offsets=offsets, shared=shared, derived=derived)
 
 
-def _groups(factors: Factors, ids: Longs) -> list[Longs]:
+def groups_of(factors: Factors, ids: Longs) -> list[Longs]:
     starts, order = alike(factors.take(ids)._replace(shared=np.zeros(len(ids), bool)))
     return [ids[order[start:stop]] for start, stop in pairwise(starts.tolist())]
 
 
-def _arcs(trellises: Factors) -> Longs:
+def arcs_of(trellises: Factors) -> Longs:
     form = trellises.forms[trellises.form[0]]
     return trellises.arcs[form["start"] : form["stop"]].astype(np.int64)
 
 
 def _widths(trellises: Factors) -> Longs:
     """How many nodes lie before each layer and after the last. They are numbered in that order."""
-    arcs = _arcs(trellises)
+    arcs = arcs_of(trellises)
     layers = np.flatnonzero(np.diff(arcs[:, LAYER], prepend=-1))
     return np.concatenate([[1], np.diff(np.maximum.reduceat(arcs[:, TARGET], layers), prepend=0)])
 
@@ -120,7 +120,7 @@ def _layer_cells(trellises: Factors, widths: Longs) -> Longs:
 
 def _layer_tables(trellises: Factors, widths: Longs) -> Floats:
     """[trellises, cells]: each layer's costs by source, label and target."""
-    arcs, nodes = _arcs(trellises), starts_of(widths)
+    arcs, nodes = arcs_of(trellises), starts_of(widths)
     layer, starts = arcs[:, LAYER], starts_of(_layer_cells(trellises, widths))
     move = (arcs[:, SOURCE] - nodes[layer]) * trellises.states[trellises.variables[layer]]
     cells = (move + arcs[:, LABEL]) * widths[layer + 1] + arcs[:, TARGET] - nodes[layer + 1]

@@ -1,0 +1,1 @@
+"""The most probable assignment as an integer linear program."""

@@ -1,0 +1,1 @@
+"""Solving integer linear programs with HiGHS."""
