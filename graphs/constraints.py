@@ -141,7 +141,8 @@ def _flattened(top: Gates, first: int) -> tuple[Terms, Floats]:
     tests = [used[gates][1] for gates in found]
     parts = [Terms.added(*map(renumbered, each.terms, each.terms.values())) for each in tests]
     starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
-    atoms, weights = (np.concatenate([part[i] for part in parts]) for i in (1, 2))
+    atoms = np.concatenate([part.atoms for part in parts])
+    weights = np.concatenate([part.weights for part in parts])
     return Terms(starts, atoms, weights), np.concatenate([each.constants for each in tests])
 
 

@@ -107,7 +107,7 @@ class Expression:
     def __iter__(self) -> Iterator[Self]:
         return map(self.take, self._entries)
 
-    def __add__(self, other: Any) -> "Expression":
+    def __add__(self, other: object) -> "Expression":
         if not isinstance(other, Expression):
             other = Expression(self.variables, _numbers(other), {})
         if other.variables is not self.variables:
@@ -117,7 +117,7 @@ class Expression:
             terms[source] = Terms.added(terms[source], each) if source in terms else each
         return Expression(self.variables, self.constants + other.constants, terms)
 
-    def __mul__(self, other: Any) -> "Expression":
+    def __mul__(self, other: object) -> "Expression":
         if isinstance(other, Expression):
             raise ModelError("a product of indicators is not linear; for both of two, write a & b")
         by = _numbers(other)
@@ -139,29 +139,29 @@ class Expression:
     def __neg__(self) -> "Expression":
         return self * -1
 
-    def __sub__(self, other: Any) -> "Expression":
+    def __sub__(self, other: object) -> "Expression":
         return -(-self + other)
 
-    def __rsub__(self, other: Any) -> "Expression":
+    def __rsub__(self, other: object) -> "Expression":
         return -self + other
 
-    def __ge__(self, other: Any) -> "Condition":
+    def __ge__(self, other: object) -> "Condition":
         tested = self - other
         return _atoms(self.variables, Gates(tested), tested._entries)
 
-    def __le__(self, other: Any) -> "Condition":
-        return other - self >= 0  # type: ignore[no-any-return]
+    def __le__(self, other: object) -> "Condition":
+        return -self + other >= 0
 
-    def __gt__(self, other: Any) -> "Condition":
+    def __gt__(self, other: object) -> "Condition":
         return ~(self <= other)
 
-    def __lt__(self, other: Any) -> "Condition":
+    def __lt__(self, other: object) -> "Condition":
         return ~(self >= other)
 
-    def __eq__(self, other: Any) -> "Condition":  # type: ignore[override]
+    def __eq__(self, other: object) -> "Condition":  # type: ignore[override]
         return _known_binary((self >= other) - (self > other))
 
-    def __ne__(self, other: Any) -> "Condition":  # type: ignore[override]
+    def __ne__(self, other: object) -> "Condition":  # type: ignore[override]
         return ~(self == other)
 
     def __bool__(self) -> NoReturn:
@@ -200,13 +200,13 @@ class Condition(Expression):
     def __invert__(self) -> "Condition":
         return _known_binary(1 - self)
 
-    def __and__(self, other: Any) -> "Condition":
+    def __and__(self, other: object) -> "Condition":
         return self + _logical(other) >= 2
 
-    def __or__(self, other: Any) -> "Condition":
+    def __or__(self, other: object) -> "Condition":
         return self + _logical(other) >= 1
 
-    def __xor__(self, other: Any) -> "Condition":
+    def __xor__(self, other: object) -> "Condition":
         return self != _logical(other)
 
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
@@ -215,14 +215,14 @@ class Condition(Expression):
 def indicator(variables: Variables, chosen: Any, state: Any) -> Condition:
     named = chosen if isinstance(chosen, np.ndarray) else np.array(chosen, object)
     ids = variables.ids(named.ravel()).reshape(named.shape)
-    given = state if isinstance(state, np.ndarray) else np.array(state, object)
+    given = np.asarray(state) if isinstance(state, np.ndarray | int) else np.array(state, object)
     try:
         ids, given = np.broadcast_arrays(ids, given)
     except ValueError:
         raise ModelError(
             f"variables of shape {ids.shape} and states of shape {given.shape} do not broadcast"
         ) from None
-    states = given.astype(np.int64) if isinstance(state, int) or given.dtype.kind in "biu" else None
+    states = given.astype(np.int64) if given.dtype.kind in "biu" else None
     if states is None or ((states < 0) | (states >= variables.states[ids])).any():
         each = map(variables.state, ids.ravel().tolist(), given.ravel().tolist())
         states = np.fromiter(each, np.int64).reshape(ids.shape)
@@ -265,7 +265,8 @@ def _count(conditions: Iterable[Any]) -> Expression:
         listed.extend(each if isinstance(each, Iterable) and not hasattr(each, "shape") else [each])
     if not listed or not all(isinstance(each, Condition) for each in listed):
         raise ModelError("give one or more conditions, such as graph.indicator(variable, state)")
-    return sum((each.sum() for each in listed[1:]), listed[0].sum())
+    counts: list[Expression] = [each.sum() for each in listed]
+    return sum(counts[1:], counts[0])
 
 
 def _atoms(variables: Variables, source: Gates | None, atoms: Longs) -> Condition:
@@ -283,7 +284,7 @@ def _numbers(value: Any) -> Floats:
     return array
 
 
-def _logical(value: Any) -> Any:
+def _logical(value: object) -> object:
     if isinstance(value, Expression) and not isinstance(value, Condition):
         raise ModelError("logic needs conditions, not sums; compare the sum with something first")
     if not isinstance(value, Condition) and np.asarray(value).dtype != bool:

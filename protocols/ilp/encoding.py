@@ -154,7 +154,7 @@ def _optimistic(arcs: Longs, costs: Floats, layers: Longs) -> Floats:
     Each arc takes the potential of all that leave its node with its label and can reach the end,
     since sum(w * rest) <= sum(w) * max(rest).
     """
-    usable, leads_on = costs.T < np.inf, np.zeros((arcs[-1, TARGET] + 1, len(costs)), bool)
+    usable, leads_on = np.isfinite(costs.T), np.zeros((arcs[-1, TARGET] + 1, len(costs)), bool)
     leads_on[-1] = True
     for layer in map(slice, layers[-2::-1], layers[:0:-1]):
         usable[layer] &= leads_on[arcs[layer, TARGET]]

@@ -13,21 +13,23 @@ _NOISE = 1e-12  # the most that two costs may differ by and count as one, rounde
 
 
 class Program:
-    """Minimise `constant + costs @ x`, where 0 <= x <= 1 and `low <= A @ x <= high`.
+    """Minimise `constant + costs @ x`, where 0 <= x <= most and `low <= A @ x <= high`.
 
-    No cost is negative, and some optimum has only zeros and ones. So a column that costs more than
+    No cost is negative, and some optimum has only whole numbers. So a column that costs more than
     a known solution can be left out, as those of infinite cost always are.
     """
 
     def __init__(self, constant: float) -> None:
         self.constant = constant
-        self.costs, self.low, self.high, self.weights = (Column(np.empty(0)) for _ in range(4))
+        self.costs, self.most, self.weights = (Column(np.empty(0)) for _ in range(3))
+        self.low, self.high = (Column(np.empty(0)) for _ in range(2))
         self.rows, self.columns = (Column(np.empty(0, np.int64)) for _ in range(2))
         self.whole = Column(np.empty(0, bool))
 
-    def add_columns(self, costs: Floats, whole: bool = False) -> Longs:
+    def add_columns(self, costs: Floats, whole: bool = False, most: ArrayLike = 1) -> Longs:
         """Returns their ids, in the shape of `costs`."""
         self.whole.extend(whole, costs.size)
+        self.most.extend(most, costs.size)
         return _appended(self.costs, costs, costs.shape)
 
     def add_choices(self, costs: Floats, starts: Longs, whole: bool = False) -> Longs:

@@ -26,7 +26,7 @@ from ...protocols.ilp.program import Program
 _BITS = 26
 RESOLUTION = 1e-13
 _GRACE = 5.0  # seconds past its limit, after which HiGHS is killed
-_KEPT = 1 << 20  # entries, above which a process is not kept, since it would hold their memory
+_SMALL = 1 << 17  # entries. After more a process is not kept, since it would hold their memory
 
 
 class Outcome(NamedTuple):
@@ -52,14 +52,17 @@ def minimise(
     lower = np.zeros(len(scaled))
     lower[ones] = lower[-1] = 1
     options = {"mip_rel_gap": gap, "time_limit": seconds, "threads": 1}
+    # It only finds an early answer, and on a large program it takes long and ignores the limit.
+    early = seconds < math.inf and len(program.weights) <= _SMALL
+    options["mip_heuristic_run_feasibility_jump"] = early
     arguments = {
         "integrality": np.append(program.whole.view(), True),
-        "bounds": (lower, np.append(free, 1.0)),
+        "bounds": (lower, np.append(free * program.most.view(), 1)),
         "options": options,
     }
     entries = program.weights.view(), (program.rows.view(), program.columns.view())
     call = scaled, entries, program.low.view(), program.high.view(), arguments
-    found = _ask(call, 1.1 * seconds + _GRACE, keep=len(program.weights) <= _KEPT)
+    found = _ask(call, 1.1 * seconds + _GRACE, keep=len(program.weights) <= _SMALL)
     if found is None or found["x"] is None:
         if found is None or found["status"] == 1:
             return Outcome(False)
@@ -82,7 +85,7 @@ class _Server:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
                 start_new_session=True,  # out of the reach of Ctrl-C
             )
 

@@ -10,7 +10,7 @@ import numpy as np
 from ...graphs.constraints import Constraints
 from ...graphs.errors import ImpossibleEvidence, InfeasibleConstraints
 from ...graphs.factors import Floats, Ints, Longs
-from ...protocols.ilp.cuts import Wiring, charge_in_full
+from ...protocols.ilp.cuts import Wiring, add_fine, charge_in_full
 from ...protocols.ilp.encoding import encode
 from ...protocols.ilp.program import Program
 from ...protocols.problem import Problem
@@ -18,7 +18,7 @@ from ..driver import Run
 from .highs import RESOLUTION, minimise
 
 _CLOSED = 100 * RESOLUTION  # the relative gap that rounding accounts for
-_MOST_CHARGES = 64  # rounds of charging ambiguous trellises, unless there is a time limit
+_MOST_CHARGES = 64  # rounds of adding fines, unless there is a time limit
 _BLAMING = 2.0  # seconds for finding the constraints at fault, or as long as solving took
 
 
@@ -60,15 +60,18 @@ def prove(problem: Problem, constraints: Constraints, run: Run) -> Proof:
         if (total := math.fsum(paid) + unpaid) <= ceiling:
             best, ceiling, faintest = states, total, paid.min(initial=math.inf, where=paid > 0)
 
-        # Large costs blur small ones. Those above the ceiling are left out of the next round.
-        sharpens = found.blur > 2 * RESOLUTION * ceiling
+        floor = min(floor, ceiling)
         closed = ceiling - floor <= _CLOSED * ceiling
-        if closed and faintest > 10 * found.blur:
+        if found.finished and closed and faintest > 10 * found.blur:
             return Proof(best, program.constant + floor, True, True)
         near = bool(gap) and ceiling - floor <= gap * abs(program.constant + ceiling)
-        if near or (found.finished and not (guessing or unpaid or sharpens)):
+        # Large costs blur small ones. Those above the ceiling are left out of the next round.
+        stuck = not (guessing or unpaid or found.blur > 2 * RESOLUTION * ceiling)
+        if near or (found.finished and stuck and (closed or gap)):
             return Proof(best, program.constant + floor, False, near or closed)
-        guessing, charges = False, charges + bool(unpaid)
+        if stuck:  # HiGHS underpaid for this answer within its tolerances, so set it aside
+            add_fine(program, problem.firsts[:-1] + states, ceiling)
+        guessing, charges = False, charges + bool(unpaid or stuck)
         if not found.finished or (charges > _MOST_CHARGES and run.seconds_left == math.inf):
             break
     return Proof(best, program.constant + floor, False, False)

@@ -32,7 +32,7 @@ _UNUSED = (
     *("workers", "partition", "schedule", "propagation", "tol", "max_iterations", "damping"),
     *("levels", "checkpoint", "checkpoint_every"),
 )
-_BYTES_PER_ENTRY, _PROCESS_BYTES = 800, 100_000_000
+_BYTES_PER_ENTRY, _PROCESS_BYTES = 1200, 100_000_000
 _MOST_ENTRIES = 2**31 - 1
 
 

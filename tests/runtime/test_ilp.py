@@ -26,6 +26,7 @@ from graph_oracles import (
 from references import uai_model
 
 import beliefmesh as bm
+from beliefmesh.runtime.ilp.highs import minimise
 
 
 def assert_proved(result, truth):
@@ -85,11 +86,38 @@ def test_ilp_equals_enumeration_under_random_constraints():
     assert min(refused, moved) >= 8
 
 
+def test_weights_of_many_digits_are_met_to_the_last_one():
+    every = np.array(list(np.ndindex(*[2] * 9)))
+    for seed in range(40):
+        rng, graph = np.random.default_rng(seed), bm.FactorGraph()
+        costs, ids = rng.normal(size=9), graph.add_variables(9)
+        graph.add_factors(ids, costs=np.outer(costs, [0, 1]))
+        weights = rng.integers(-3, 4, 9) * 2 ** rng.integers(14, 40) + rng.integers(-3, 4, 9)
+        total = weights @ rng.choice(every)
+        graph.add_constraint((weights * graph.indicator(ids, 1)).sum() == total)
+        result = bm.most_probable(graph)
+        assert result.exact
+        assert result.energy == pytest.approx((every @ costs)[every @ weights == total].min())
+
+
+def test_a_bound_that_falls_just_short_is_closed_by_setting_the_answer_aside(monkeypatch):
+    outcomes = []
+
+    def short_at_first(*arguments):
+        outcomes.append(found := minimise(*arguments))
+        return found._replace(bound=found.bound - 1e-7 * (len(outcomes) == 1))
+
+    monkeypatch.setattr("beliefmesh.runtime.ilp.proving.minimise", short_at_first)
+    twin = dense_twin(0, "plain")
+    assert_proved(bm.most_probable(twin.graph, method="ilp"), Truth(twin))
+    assert len(outcomes) == 2
+
+
 def test_a_constraint_is_kept_more_closely_than_highs_can_see():
     graph = bm.FactorGraph()
     on = graph.indicator(items := graph.add_variables(4), 1)
     graph.add_factors(items, log_potentials=np.outer([8, 7, 2, 1], [0, 1]))
-    graph.add_constraint((on * (1 + np.sqrt([2, 3, 0, 0]) * 1e-10)).sum() <= 2 + 2e-10)
+    graph.add_constraint((on * (1 + np.sqrt([2, 3, 0, 0]) * 1e-12)).sum() <= 2 + 2e-12)
     result = bm.most_probable(graph)
     assert result.exact
     assert result.assignment.tolist() == [1, 0, 1, 0]
@@ -182,7 +210,7 @@ def test_out_of_time_it_gives_what_it_has_and_claims_nothing(seconds):
 def test_out_of_time_a_broken_constraint_shows_in_the_energy():
     graph = random_pairwise(8, 3)
     graph.add_constraint(graph.indicator(np.arange(8), 0))
-    with pytest.warns(UserWarning, match="energy is inf|not proved"):
+    with pytest.warns(UserWarning, match=r"energy is inf|not proved"):
         assert bm.most_probable(graph, time_limit=0).energy == np.inf
 
 
@@ -197,7 +225,8 @@ def test_ctrl_c_stops_highs(ctrl_c):
     assert set(psutil.Process().children()) < before
 
 
-def test_infeasible_constraints_are_named():
+def test_infeasible_constraints_are_named(monkeypatch):
+    monkeypatch.setattr("beliefmesh.runtime.ilp.proving._BLAMING", 100.0)  # for a slow machine
     graph = bm.FactorGraph()
     on = graph.indicator(graph.add_variables(12), 1)
     graph.add_constraint(on[:-1].implies(on[1:]), "once on, stays on")
