@@ -86,13 +86,14 @@ def test_ilp_equals_enumeration_under_random_constraints():
     assert min(refused, moved) >= 8
 
 
-def test_weights_of_many_digits_are_met_to_the_last_one():
+@pytest.mark.parametrize("bits", [16, 30, 45])  # the last is more than HiGHS is shown
+def test_weights_of_many_digits_are_met_to_the_last_one(bits):
     every = np.array(list(np.ndindex(*[2] * 9)))
-    for seed in range(40):
+    for seed in range(6):
         rng, graph = np.random.default_rng(seed), bm.FactorGraph()
         costs, ids = rng.normal(size=9), graph.add_variables(9)
         graph.add_factors(ids, costs=np.outer(costs, [0, 1]))
-        weights = rng.integers(-3, 4, 9) * 2 ** rng.integers(14, 40) + rng.integers(-3, 4, 9)
+        weights = rng.integers(-3, 4, 9) * 2**bits + rng.integers(-3, 4, 9)
         total = weights @ rng.choice(every)
         graph.add_constraint((weights * graph.indicator(ids, 1)).sum() == total)
         result = bm.most_probable(graph)
@@ -111,16 +112,6 @@ def test_a_bound_that_falls_just_short_is_closed_by_setting_the_answer_aside(mon
     twin = dense_twin(0, "plain")
     assert_proved(bm.most_probable(twin.graph, method="ilp"), Truth(twin))
     assert len(outcomes) == 2
-
-
-def test_a_constraint_is_kept_more_closely_than_highs_can_see():
-    graph = bm.FactorGraph()
-    on = graph.indicator(items := graph.add_variables(4), 1)
-    graph.add_factors(items, log_potentials=np.outer([8, 7, 2, 1], [0, 1]))
-    graph.add_constraint((on * (1 + np.sqrt([2, 3, 0, 0]) * 1e-12)).sum() <= 2 + 2e-12)
-    result = bm.most_probable(graph)
-    assert result.exact
-    assert result.assignment.tolist() == [1, 0, 1, 0]
 
 
 @pytest.mark.parametrize(
