@@ -19,7 +19,7 @@ from ..protocols.shard import Schedule
 
 FilePath = str | os.PathLike[str]
 
-METHODS = ("auto", "exact", "bp", "trws", "enumeration")
+METHODS = ("auto", "exact", "bp", "trws", "ilp", "enumeration")
 PROPAGATIONS = ("hugin", "shafer-shenoy")
 
 
@@ -31,6 +31,7 @@ class Options:
         method: "auto" is exact wherever that fits, and passes messages elsewhere. "exact" is the
             junction tree, "bp" loopy belief propagation, and "enumeration" tries every assignment.
             "trws" passes messages that bound a grid's least energy.
+            "ilp" is an integer program, which alone honours constraints.
         propagation: how a junction tree sends messages back down: "hugin" or "shafer-shenoy".
         schedule: "loopy", "flooding", "async", "residual", "spanning-tree", "collect-distribute",
             or a `Schedule`. By default "loopy", which "auto" leaves if it does not settle.
@@ -39,10 +40,10 @@ class Options:
         address: a Ray cluster to join.
         threads: threads in each process.
         tol: stop when the residual is at most this; 0 runs every iteration.
-        gap: stop when the energy and its lower bound are this close, relatively.
         max_iterations: at the finest scale; each updates every edge once in each direction.
         time_limit: seconds. "auto" is exact only where that should fit in them, and no round of
             iterations begins after them.
+        gap: for MAP, stop when the energy and its bound are this close, relatively.
         damping: the share of its old value that a message keeps, from 0 to below 1. By default 0,
             which "auto" raises if messages do not settle.
         levels: the depth of the pyramid that gives a grid its first messages; 1 is none.
@@ -65,9 +66,9 @@ class Options:
     address: str | None = None
     threads: int | None = None
     tol: float = 1e-4
-    gap: float | None = None
     max_iterations: int | None = None
     time_limit: float | None = None
+    gap: float | None = None
     damping: float | None = None
     levels: int | None = None
     warm_start: bool = True

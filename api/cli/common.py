@@ -37,9 +37,9 @@ _SOLVER_OPTIONS: dict[str, tuple[type, str]] = {
     "address": (str, "The Ray cluster to join, as HOST:PORT."),
     "threads": (int, "Threads in each process. Default: all cores."),
     "tol": (float, "Stop at this residual; 0 runs every iteration. Default: 1e-4."),
-    "gap": (float, "Stop when the energy and its bound are this close, relatively."),
     "max_iterations": (int, "Default: 100, or up to 1000 on a small graph."),
     "time_limit": (float, "Stop iterating after this many seconds."),
+    "gap": (float, "For map: stop when energy and bound are this close, relatively."),
     "damping": (
         float,
         "The share of its old value that a message keeps. Default: 0, or more if need be.",
