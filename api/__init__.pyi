@@ -38,6 +38,7 @@ from .graphs.tiles import Tiles as Tiles
 from .graphs.trellis import FactorKind as FactorKind
 from .graphs.trellis import Step as Step
 from .plots import plot_trace as plot_trace
+from .protocols.gibbs.mixing import Mixing as Mixing
 from .protocols.shard import FactorShard as FactorShard
 from .protocols.shard import Link as Link
 from .protocols.shard import Round as Round

@@ -22,7 +22,7 @@ def plot_trace(result: Result, path: str | PathLike[str] | None = None) -> Figur
     if not result.trace:
         raise OptionError("this answer has no trace, since it was found exactly and without shards")
     figure = Figure(figsize=(11, 6.5), dpi=110, layout="constrained")
-    figure.suptitle(f"{result.status}\n{result.partition}", parse_math=False)
+    figure.suptitle(f"{result.status}\n{result.partition or ''}", parse_math=False)
     (residuals, times), (messages, traffic) = figure.subplots(2, 2)
     _draw_residuals(residuals, result.trace)
 

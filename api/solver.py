@@ -34,7 +34,7 @@ from beliefmesh.runtime.graph.question import NOTHING, Question
 from beliefmesh.runtime.graph.stored import plan_stored, solve_stored
 from beliefmesh.runtime.grid.solver import GridSolver
 from beliefmesh.runtime.interrupts import Interrupt
-from beliefmesh.runtime.options import Options, whole_option
+from beliefmesh.runtime.options import GIBBS_TOL, Options, whole_option
 from beliefmesh.runtime.plan import Plan
 from beliefmesh.runtime.progress import progress_bar
 from beliefmesh.runtime.result import Result
@@ -59,6 +59,7 @@ class Solver:
     def __init__(self, model: Model, **options: Any) -> None:
         self.model = _require_model(model)
         self.options = _DEFAULTS.changed(options)
+        self._has_tol = "tol" in options
         self._driver = Driver(_site)
         self.close()
 
@@ -104,7 +105,7 @@ class Solver:
         return self._run(lambda run: self._graphs.joint(graph, scope, evidence, run), exact)
 
     def sample(self, count: int, evidence: Evidence = None, **options: Any) -> Result:
-        """That many exact and independent `samples`."""
+        """That many `samples`, which are exact and independent unless the method is "gibbs"."""
         question = Question(samples=whole_option("the number of samples", count, least=1))
         return self._ask(question, evidence, self._exact("sample", options))
 
@@ -177,6 +178,8 @@ class Solver:
         options = self.options.changed(changes)
         if options.levels not in (None, 1) and not isinstance(self.model, Grid):
             raise OptionError("levels is for message passing on a Grid")
+        if options.method == "gibbs" and not (self._has_tol or "tol" in changes):
+            return replace(options, tol=GIBBS_TOL)
         if options.schedule == COLLECT_DISTRIBUTE and options.method != "enumeration":
             return replace(options, method="exact")
         return options
@@ -190,8 +193,8 @@ class Solver:
 
     def _exact(self, verb: str, changes: dict[str, Any]) -> dict[str, Any]:
         method = self.options.changed(changes).method
-        if method == "bp":
-            raise OptionError(f"{verb} is always exact, so it cannot use the method 'bp'")
+        if method == "bp" or (method == "gibbs" and verb != "sample"):
+            raise OptionError(f"{verb} is always exact, so it cannot use the method {method!r}")
         return changes | {"method": "exact" if method == "auto" else method}
 
 
@@ -235,7 +238,7 @@ def joint_marginal(
 
 
 def sample(model: Model, count: int, evidence: Evidence = None, **options: Any) -> Result:
-    """That many exact and independent `samples`. Give a `seed` to draw the same ones again."""
+    """That many `samples`, exact by default. Give a `seed` to draw the same ones again."""
     with _Once(model, **options) as solver:
         return solver.sample(count, evidence)
 

@@ -238,6 +238,28 @@ power_of_two: Callable[[Lanes], Lanes] = _primitive(_alike, _power_of_two)
 exponent: Callable[[Lanes], Lanes] = _primitive(_alike, _exponent)
 
 
+def _uniform(builder: Any, bits: Any, first: Any) -> Any:
+    ints, floats = ir.VectorType(_INT, WIDTH), ir.VectorType(ir.FloatType(), WIDTH)
+
+    def spread(word: Any) -> Any:
+        vector = builder.insert_element(ints(None), builder.trunc(word, _INT), _INT(0))
+        return _shuffle(builder, vector, vector, [0] * WIDTH)
+
+    mixed = builder.mul(builder.add(spread(first), ints(list(range(WIDTH)))), ints(0x61C88647))
+    for word, odd in (bits, 0x7FEB352D), (builder.lshr(bits, bits.type(32)), 0x2C1B3C6D):
+        mixed = builder.add(mixed, spread(word))
+        mixed = builder.mul(builder.xor(mixed, builder.lshr(mixed, ints(16))), ints(odd))
+    mixed = builder.mul(builder.xor(mixed, builder.lshr(mixed, ints(15))), ints(0x297A2D39))
+    odd = builder.or_(builder.lshr(mixed, ints(8)), ints(1))
+    return builder.fmul(builder.sitofp(odd, floats), floats(2.0**-24))
+
+
+# uniform(bits, first): hashes 64 random bits and each lane's number, from `first`, into (0, 1).
+uniform: Callable[[Any, int], Lanes] = _primitive(
+    lambda *_: _FLOATS(types.uint64, types.int64), _uniform
+)
+
+
 # Moving between lanes
 
 
@@ -251,6 +273,14 @@ def _split(builder: Any, wide: Any) -> Any:
     return cgutils.pack_array(builder, parts)
 
 
+def _pick(builder: Any, lanes: Any, indices: Any) -> Any:
+    result = lanes.type(None)
+    for lane in map(_INT, range(WIDTH)):
+        chosen = builder.extract_element(lanes, builder.extract_element(indices, lane))
+        result = builder.insert_element(result, chosen, lane)
+    return result
+
+
 def _rotation(step: int) -> Any:
     order = [(lane + step) % WIDTH for lane in range(WIDTH)]
     return _primitive(_alike, lambda builder, lanes: _shuffle(builder, lanes, lanes, order))
@@ -262,6 +292,8 @@ join: Callable[[Operand, Operand, Operand, Operand], Lanes] = _primitive(
 split: Callable[[Lanes], tuple[Lanes, Lanes, Lanes, Lanes]] = _primitive(
     types.UniTuple(_FLOATS, 4), _split
 )
+# pick(lanes, indices): each lane takes the value of the lane that it names.
+pick: Callable[[Lanes, Lanes], Lanes] = _primitive(lambda *_: _FLOATS(_FLOATS, _INTS), _pick)
 from_next_lane: Callable[[Lanes], Lanes] = _rotation(1)
 from_previous_lane: Callable[[Lanes], Lanes] = _rotation(-1)
 

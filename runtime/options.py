@@ -19,8 +19,10 @@ from ..protocols.shard import Schedule
 
 FilePath = str | os.PathLike[str]
 
-METHODS = ("auto", "exact", "bp", "enumeration")
+METHODS = ("auto", "exact", "bp", "enumeration", "gibbs")
 PROPAGATIONS = ("hugin", "shafer-shenoy")
+GIBBS_TOL = 0.01  # its default, as the standard error of a probability
+_NOT_FOR_GIBBS = "propagation schedule partition workers damping levels checkpoint checkpoint_every"
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ class Options:
         retries: how often lost workers are replaced with no checkpoint in between.
         patience: the seconds of silence after which a worker counts as lost.
         output: a .npy file for the assignment or marginals, which workers write themselves.
-        seed: for `sample`.
+        seed: for `sample` and "gibbs".
+        chains: how many "gibbs" runs side by side; by default 16.
         progress: whether to draw a progress bar on stderr.
     """
 
@@ -76,6 +79,7 @@ class Options:
     output: FilePath | None = None
     seed: int | None = None
     progress: bool = False
+    chains: int | None = None
 
     def __post_init__(self) -> None:
         _require_known("method", self.method, METHODS)
@@ -108,6 +112,16 @@ class Options:
         if self.output is not None and Path(self.output).suffix.lower() != ".npy":
             raise OptionError(f"output must be a .npy file, not {self.output}")
         self.memory_bytes()
+        self._check_gibbs()
+
+    def _check_gibbs(self) -> None:
+        if self.chains is not None:
+            object.__setattr__(self, "chains", whole_option("chains", self.chains, 2))
+            if self.method != "gibbs":
+                raise OptionError(f"chains is for the method 'gibbs', not {self.method!r}")
+        for name in _NOT_FOR_GIBBS.split() if self.method == "gibbs" else ():
+            if getattr(self, name) != getattr(Options, name):
+                raise OptionError(f"the method 'gibbs' cannot use {name}")
 
     def changed(self, changes: dict[str, Any]) -> "Options":
         for name in changes:

@@ -43,7 +43,7 @@ class Plan:
     def require_fit(self, maximise: bool, allowed: Allowance) -> None:
         needed = self.bytes if maximise else self.marginal_bytes
         if needed > allowed.bytes:
-            how = "" if self.method == "bp" else f" has width {self.width}, and to be exact"
+            how = f" has width {self.width}, and to be exact" * (self.method not in ("bp", "gibbs"))
             count = f" ({needed:,} bytes)" if needed < 1e18 else ""
             raise TooLarge(
                 f"{self._job()}{how} needs {size_text(needed)}{count}, "
@@ -59,6 +59,8 @@ class Plan:
         facts += [f"{self.cells:.3g} clique cells"] * (self.cells > 0)
         facts += [f"messages among {self.passing:,} variables"] * (self.passing > 0)
         facts += [str(self.partition)] * (self.shards > 1)
+        if self.method == "gibbs":
+            return f"{self._job()}: {', '.join(facts)}; {size_text(self.bytes)} for marginals"
         return (
             f"{self._job()}: {', '.join(facts)}; {size_text(self.bytes)} for most_probable, "
             f"{size_text(self.marginal_bytes)} for marginals"

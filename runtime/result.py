@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..graphs.partitions import Partition
+from ..protocols.gibbs.mixing import Mixing
 from .answers import FactorMarginals, Marginals
 from .trace import Check, Course
 
@@ -53,6 +54,7 @@ class Result:
         residual: the largest relative change of a message entry in the last iteration; for
             marginals, in the iteration that they are from.
         trouble: "oscillating" or "stalled", if that is why it did not converge.
+        mixing: how well the chains of "gibbs" agree. Its `error` is then the residual.
         trace: a `Check` for each time that the driver looked.
         partition: how the work was divided among shards.
         resumed_from: the iteration of the checkpoint that it last continued from.
@@ -89,6 +91,7 @@ class Result:
     log_z_bounds: tuple[float, float] | None = None
     mean: NDArray[np.float64] | None = None
     variance: NDArray[np.float64] | None = None
+    mixing: Mixing | None = None
 
     @classmethod
     def of(cls, components: Sequence[Component], course: Course, **answers: Any) -> "Result":
@@ -110,10 +113,11 @@ class Result:
         parts, share = self.components, ""
         if isinstance(parts, Components) and parts.wide < len(parts):
             share = f"; exact in {len(parts) - parts.wide:,} of {len(parts):,} components"
+        measure = self.mixing or f"residual {self.residual:.2g}"
         return (
             f"approximate, {'converged' if self.converged else 'not converged'} after "
             f"{self.iterations} iteration{'s' * (self.iterations != 1)} "
-            f"(residual {self.residual:.2g}{f', {self.trouble}' if self.trouble else ''}){share}"
+            f"({measure}{f', {self.trouble}' if self.trouble else ''}){share}"
         )
 
     def to_dict(self) -> dict[str, Any]:

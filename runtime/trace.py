@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..graphs.partitions import Partition
+from ..protocols.gibbs.mixing import Mixing
 from .links import MeteredLink
 
 _MOST_READINGS = 128  # from one round
@@ -58,6 +59,7 @@ class Course(NamedTuple):
     trace: tuple[Check, ...] = ()
     partition: Partition | None = None
     resumed_from: int | None = None
+    mixing: Mixing | None = None
 
 
 class Reading(NamedTuple):

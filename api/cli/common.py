@@ -26,7 +26,7 @@ White = Annotated[
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
 _SOLVER_OPTIONS: dict[str, tuple[type, str]] = {
-    "method": (str, "auto (the default), exact, bp or enumeration."),
+    "method": (str, "auto (the default), exact, bp, gibbs or enumeration."),
     "propagation": (str, "In a junction tree: hugin (the default) or shafer-shenoy."),
     "schedule": (
         str,
@@ -36,7 +36,7 @@ _SOLVER_OPTIONS: dict[str, tuple[type, str]] = {
     "workers": (int, "Run on this many Ray actors. Default: in this process."),
     "address": (str, "The Ray cluster to join, as HOST:PORT."),
     "threads": (int, "Threads in each process. Default: all cores."),
-    "tol": (float, "Stop at this residual; 0 runs every iteration. Default: 1e-4."),
+    "tol": (float, "Stop at this residual; 0 runs every iteration. Default: 1e-4; gibbs 0.01."),
     "max_iterations": (int, "Default: 100, or up to 1000 on a small graph."),
     "time_limit": (float, "Stop iterating after this many seconds."),
     "damping": (
@@ -49,6 +49,8 @@ _SOLVER_OPTIONS: dict[str, tuple[type, str]] = {
     "checkpoint_every": (float, "Seconds. Default: at least 30, and 40 times what one takes."),
     "retries": (int, "How often lost workers are replaced between checkpoints. Default: 3."),
     "patience": (float, "Seconds of silence after which a worker is lost. Default: 30."),
+    "chains": (int, "How many chains gibbs runs. Default: 16."),
+    "seed": (int, "Makes gibbs repeatable."),
     "progress": (bool, "Show a progress bar. Default: on a terminal."),
 }
 

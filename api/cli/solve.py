@@ -107,11 +107,12 @@ def plan(
         common.print_json({field.name: plain(getattr(found, field.name)) for field in fields})
         return
     sizes = size_text(found.marginal_bytes), size_text(found.bytes)
+    memory = "{} for mar" if found.method == "gibbs" else "{} for mar and pr, {} for map"
     rows = [
         ("model", found.subject),
         ("method", found.method),
         ("width", f"{found.width:,}"),
-        ("memory", "{} for mar and pr, {} for map".format(*sizes)),
+        ("memory", memory.format(*sizes)),
         ("cliques", f"{found.cells:.3g} cells"),
         ("messages", f"among {found.passing:,} variables" if found.passing else "none"),
         ("partition", found.partition or "none"),

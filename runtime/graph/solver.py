@@ -22,6 +22,7 @@ from ..trace import Course
 from .eliminating import Eliminating
 from .felling import Felling, felling
 from .forest import Forest
+from .gibbs import Gibbs
 from .job import Job
 from .passing import Passing
 from .planner import Planner, blamed
@@ -77,6 +78,8 @@ class GraphSolver:
     def plan(self, question: Question, unary: Floats, options: Options) -> Plan:
         if options.method == "enumeration":
             return self._enumeration_plan()
+        if options.method == "gibbs":
+            return self._gibbs(question, unary, options).plan(self._subject, self._shape)
         return self._plan(self._job(question, unary, options), options, local_site(options))
 
     def is_narrow(self, question: Question, unary: Floats, options: Options) -> bool:
@@ -84,6 +87,10 @@ class GraphSolver:
 
     def solve(self, question: Question, unary: Floats, run: Run) -> Findings:
         """`unary` has the evidence's cost for every state."""
+        if run.options.method == "gibbs":
+            gibbs = self._gibbs(question, unary, run.options)
+            course, found = gibbs.solve(plan := gibbs.plan(self._subject, self._shape), run)
+            return Findings(plan.components, course, **found)
         self._require_room_for_answer(question, run.options)
         if run.options.method == "enumeration":
             plan = self._enumeration_plan()
@@ -104,6 +111,12 @@ class GraphSolver:
         require_usable(options, self._shape)
         try:
             return self._planner.job(question, unary, options)
+        except Contradiction as error:
+            raise self._impossible(error.variable) from None
+
+    def _gibbs(self, question: Question, unary: Floats, options: Options) -> Gibbs:
+        try:
+            return Gibbs(self.factors, unary, question, options)
         except Contradiction as error:
             raise self._impossible(error.variable) from None
 

@@ -9,6 +9,7 @@ from ...graphs.grid import Grid
 from ...graphs.partitions import Parts
 from ..convergence import DAMPINGS
 from ..driver import Driver, Run
+from ..graph.gibbs import gibbs_plan
 from ..graph.question import Question
 from ..graph.solver import GraphSolver
 from ..options import Options
@@ -128,6 +129,9 @@ def _hopeless_plan(grid: Grid, options: Options) -> Plan | None:
     """For a method that insists on exactness, where the grid is too large even to look into."""
     if options.method in ("auto", "bp"):
         return None
+    if options.method == "gibbs":
+        at_least = gibbs_plan(describe(grid), grid.shape[:2], conversion_bytes(grid))
+        return None if can_convert(grid, options) else at_least
     limit = allowance(options, math.inf).bytes * grid.shape[2]
     if can_convert(grid, options) and not narrowness.has_wide_square(grid, limit):
         return None

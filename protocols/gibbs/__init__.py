@@ -1,0 +1,1 @@
+"""Gibbs sampling, with a chain in each vector lane."""

@@ -1,0 +1,165 @@
+"""Drawing each site's state from its conditional distribution, in `WIDTH` chains at once."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...graphs.compiling import compiled, inlined, kernel
+from ...graphs.factors import DISTANCE, LABEL, LAYER, SOURCE, TARGET
+from ...graphs.lanes import (
+    WIDTH,
+    Lanes,
+    Vectors,
+    as_int,
+    full_like,
+    gather,
+    minimum,
+    multiply_add,
+    pick,
+    prefetch,
+    uniform,
+    vectors,
+    where,
+)
+from ..elementary import FLUSH_TO_ZERO, exp, soft_minimum, swap_subnormal_mode
+from .layout import AHEAD, Layout, Singles
+
+
+class Bundle(NamedTuple):
+    """The chains that share a vector."""
+
+    states: Singles  # [variables, WIDTH]
+    sums: Singles  # [entries, WIDTH]: of each state's conditional probability
+    first: int  # the number of its first chain
+    seed: int
+
+
+@kernel
+def resample(
+    layout: Layout, bundle: Bundle, room: Singles, start: int, stop: int, done: int, sweeps: int
+) -> None:
+    """Sweep over sites `start` to `stop`, which have had `done` sweeps.
+
+    p(k) is proportional to exp(-unary[k] - the sum over links of cost(k, the others' states)).
+    A link costs O(K), or O(arcs) for a trellis. Each random number is a function of the seed, the
+    sweep, the site and the chain, so it does not matter which thread draws it.
+    """
+    subnormals, code = swap_subnormal_mode(FLUSH_TO_ZERO), layout.code
+    costs, states = vectors(room), vectors(bundle.states)
+    for sweep in range(done, done + sweeps):
+        for i in range(np.uint64(start), np.uint64(stop)):
+            place, at = layout.places[i], layout.links[i]
+            size, end = layout.places[i + np.uint64(1)] - place, layout.links[i + np.uint64(1)]
+            for k in range(size):
+                costs[k] = layout.unary[np.uint64(place + k)]
+            while at < end:
+                prefetch(bundle.states, _word(code, at + AHEAD - 2))
+                if _word(code, at) > 0:
+                    at = _add_table(layout, at, states, costs, size)
+                elif _word(code, at) == -DISTANCE:
+                    at = _add_distance(layout, at, states, costs, size)
+                else:
+                    at = _add_trellis(layout, at, states, costs, size)
+            chance = uniform(_bits(bundle.seed, sweep * len(layout.sites) + int(i)), bundle.first)
+            states[layout.sites[i]] = _draw(costs, size, chance, vectors(bundle.sums, place))
+    swap_subnormal_mode(subnormals)
+
+
+@inlined
+def _word(code: Any, at: int) -> int:
+    return int(code[np.uint64(at)])  # unsigned, which spares the test for a negative index
+
+
+@inlined
+def _bits(seed: int, counter: int) -> Any:
+    """That element of the SplitMix64 sequence."""
+    bits = np.uint64(seed) + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ bits >> np.uint64(31)
+
+
+@inlined
+def _draw(costs: Vectors, size: int, chance: Lanes, sums: Vectors) -> Lanes:
+    """Since 0 < chance < 1, a state of no weight is never drawn."""
+    least = costs[0]
+    for k in range(1, size):
+        least = minimum(least, costs[k])
+    total = state = below = full_like(least, 0.0)
+    for k in range(size):
+        costs[k] = exp(least - costs[k])
+        total = total + costs[k]
+    scale, target = 1.0 / total, chance * total
+    for k in range(size):
+        below = below + costs[k]
+        state = where(below < target, state + 1.0, state)
+        sums[k] = multiply_add(costs[k], scale, sums[k])
+    return state
+
+
+@inlined
+def _add_table(layout: Layout, at: int, states: Vectors, costs: Vectors, size: int) -> int:
+    code = layout.code
+    first, row, rows = _word(code, at + 1), states[_word(code, at + 2)], _word(code, at + 3)
+    end, at = at + 2 + 2 * _word(code, at), at + 4
+    while at < end:
+        row = multiply_add(row, _word(code, at + 1), states[_word(code, at)])
+        at += 2
+    chosen = as_int(row)
+    if rows <= WIDTH:
+        for k in range(size):
+            costs[k] = costs[k] + pick(vectors(layout.numbers, first + k * rows)[0], chosen)
+    else:
+        for k in range(size):
+            costs[k] = costs[k] + gather(vectors(layout.numbers, first + k * rows), chosen)
+    return end
+
+
+@inlined
+def _add_distance(layout: Layout, at: int, states: Vectors, costs: Vectors, size: int) -> int:
+    first, gap = _word(layout.code, at + 1), states[_word(layout.code, at + 2)]
+    weight, cap = layout.numbers[first], layout.numbers[first + 1]
+    squared = _word(layout.code, at + 3) == 2
+    for k in range(size):
+        distance = gap * gap if squared else abs(gap)
+        costs[k], gap = multiply_add(minimum(distance, cap), weight, costs[k]), gap - 1.0
+    return at + 4
+
+
+@compiled
+def _add_trellis(layout: Layout, at: int, states: Vectors, costs: Vectors, size: int) -> int:
+    """Follow the others' states in from both ends, and join the two across the site's layer."""
+    code = layout.code[at:]
+    scope, layer, arcs = layout.variables[code[2] :], code[3], layout.arcs[code[4] : code[5]]
+    prices, nodes, summed = layout.numbers[code[1] :], code[6], code[7]
+    own, paths = costs + size, costs + 2 * size
+    for i in range(size + nodes):
+        own[i] = math.inf
+    paths[0] = paths[nodes - 1] = 0.0
+    first, last = 0, len(arcs) - 1
+    while arcs[first, LAYER] < layer:
+        arc = arcs[first]
+        cost = _if_taken(paths[arc[SOURCE]] + prices[first], states[scope[arc[LAYER]]], arc[LABEL])
+        paths[arc[TARGET]], first = _either(paths[arc[TARGET]], cost, summed), first + 1
+    while arcs[last, LAYER] > layer:
+        arc = arcs[last]
+        cost = _if_taken(paths[arc[TARGET]] + prices[last], states[scope[arc[LAYER]]], arc[LABEL])
+        paths[arc[SOURCE]], last = _either(paths[arc[SOURCE]], cost, summed), last - 1
+    for a in range(first, last + 1):
+        arc = arcs[a]
+        cost = paths[arc[SOURCE]] + prices[a] + paths[arc[TARGET]]
+        own[arc[LABEL]] = _either(own[arc[LABEL]], cost, summed)
+    for k in range(size):
+        costs[k] = costs[k] + own[k]
+    return at + 8
+
+
+@inlined
+def _if_taken(cost: Lanes, state: Lanes, label: int) -> Lanes:
+    return where(abs(state - label) < 0.5, cost, math.inf)
+
+
+@inlined
+def _either(a: Lanes, b: Lanes, summed: int) -> Lanes:
+    return soft_minimum(a, b) if summed else minimum(a, b)
