@@ -1,6 +1,7 @@
 """Gibbs sampling beside libDAI's, and on large grids.
 
-Usage: gibbs.py [TESTDAI], the path of libDAI's tests/testdai. Needs 4 GB of memory.
+Usage: gibbs.py [TESTDAI], the path of libDAI's tests/testdai. Needs 4 GB of memory. It takes
+some minutes.
 """
 
 import sys
@@ -40,7 +41,7 @@ def beside_libdai(binary, name, graph, sweeps):
 def on_a_grid(side, labels):
     costs = 4 * np.random.default_rng(0).random((side, side, labels), np.float32)
     grid = bm.Grid(costs, bm.TruncatedLinear(0.3, 2))
-    sweeps = [ms(our_sweep(grid, 16, threads)) for threads in (1, None)]
+    sweeps = [ms(our_sweep(grid, 8 + 64 // labels, threads)) for threads in (1, None)]
     began = time.perf_counter()
     result = bm.marginals(grid, method="gibbs", seed=0)
     whole, size = time.perf_counter() - began, bm.plan(grid, method="gibbs").marginal_bytes

@@ -274,6 +274,11 @@ def _split(builder: Any, wide: Any) -> Any:
 
 
 def _pick(builder: Any, lanes: Any, indices: Any) -> Any:
+    if WIDTH == 16 or "+avx2" in _FEATURES:  # LLVM does not find these by itself
+        name = "llvm.x86.avx512.permvar.sf.512" if WIDTH == 16 else "llvm.x86.avx2.permps"
+        kind = ir.FunctionType(lanes.type, [lanes.type, indices.type])
+        function = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(function, [lanes, indices])
     result = lanes.type(None)
     for lane in map(_INT, range(WIDTH)):
         chosen = builder.extract_element(lanes, builder.extract_element(indices, lane))

@@ -3,14 +3,13 @@
 A *site* is a variable with more than one possible state, and a *link* is what one factor tells one
 site. Each link is a run of whole numbers in `code`, where `at` is a place in `numbers`:
 
-| Family     | Code                                                 | Numbers                  |
-|------------|------------------------------------------------------|--------------------------|
-| `TABLE`    | n, at, u1, rows, then u and its states for n - 1 more | [own states, rows]       |
-| `DISTANCE` | -1, at, the other variable, power                    | weight, cap              |
-| `TRELLIS`  | -2, at, first slot, layer, arcs from, to, nodes, sum | a cost for each arc      |
+| Family     | Code                                                           | Numbers            |
+|------------|----------------------------------------------------------------|--------------------|
+| `TABLE`    | n others, at, the first, rows, then each other and its states  | [own states, rows] |
+| `DISTANCE` | -1, at, the other variable, power                              | weight, cap        |
+| `TRELLIS`  | -2, at, first slot, layer, start, stop, nodes, ambiguous       | each arc's cost    |
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +41,6 @@ from ..problem import Problem
 Singles = NDArray[np.float32]
 
 AHEAD = 96  # how far along `code` a sweep prefetches
-_LARGEST = 1e25  # a finite cost is held to this, so that float32 sums of them stay finite
 _SHORT, _SHORT_IF_SHARED = 256, 4096  # cells, up to which a trellis is read as a table
 _MOST_ROWS = 1 << 24  # which float32 counts exactly
 _MOST_STEPS = 1 << 34  # of one trellis in one sweep, which cannot be interrupted
@@ -100,7 +98,9 @@ class Blueprint:
         """At the peak of making it."""
         factors = self.problem.factors
         held = 4 * (self.entries + self._code + self._numbers) + 16 * self._expanded
-        return held + 48 * len(factors.states) + 20 * len(factors.variables) + 48 * len(factors.form)
+        return (
+            held + 48 * len(factors.states) + 20 * len(factors.variables) + 48 * len(factors.form)
+        )
 
     def lay_out(self) -> tuple[Layout, Longs]:
         """Also returns where each colour's sites start."""
@@ -201,7 +201,7 @@ def _write_numbers(factors: Factors, f: int, position: int, out: Singles) -> int
     scope, costs = scope_of(factors, f), numbers_of(factors, f)
     form = factors.forms[factors.form[f]]
     if form["family"] == DISTANCE:
-        out[0], out[1] = max(min(costs[0], _LARGEST), -_LARGEST), form["cap"]
+        out[0], out[1] = costs[0], form["cap"]
         return 2
     if form["family"] == TRELLIS:
         arcs, first = factors.arcs[form["start"] : form["stop"]], 0
@@ -226,4 +226,4 @@ def _write_numbers(factors: Factors, f: int, position: int, out: Singles) -> int
 def _narrow(costs: Floats, out: Singles, step: int) -> None:
     least, _ = cost_range(costs)
     for i, cost in enumerate(costs):
-        out[i * step] = min(cost - least, _LARGEST) if cost < math.inf else cost
+        out[i * step] = cost - least

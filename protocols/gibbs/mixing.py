@@ -57,7 +57,9 @@ class Tally:
         """Read and clear the [bundles, entries, WIDTH] sums of that many sweeps."""
         chains, earlier, self._length = self._chains, self._length, length
         results = self._moments, self.marginals, self.restless
-        between, share = _compare(self._layout, self._firsts, sums, chains, earlier, length, *results)
+        between, share = _compare(
+            self._layout, self._firsts, sums, chains, earlier, length, *results
+        )
         sums.fill(0)
         freedom, draws = chains * (1 + (earlier > 0)) - 1, chains * (earlier + length)
         r_hat = 1 / math.sqrt(1 - share) if share < 1 - 1e-4 else math.inf

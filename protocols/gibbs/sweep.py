@@ -45,30 +45,40 @@ def resample(
     A link costs O(K), or O(arcs) for a trellis. Each random number is a function of the seed, the
     sweep, the site and the chain, so it does not matter which thread draws it.
     """
-    subnormals, code = swap_subnormal_mode(FLUSH_TO_ZERO), layout.code
-    costs, states = vectors(room), vectors(bundle.states)
+    subnormals, costs = swap_subnormal_mode(FLUSH_TO_ZERO), vectors(room)
     for sweep in range(done, done + sweeps):
-        for i in range(np.uint64(start), np.uint64(stop)):
-            place, at = layout.places[i], layout.links[i]
-            size, end = layout.places[i + np.uint64(1)] - place, layout.links[i + np.uint64(1)]
-            for k in range(size):
-                costs[k] = layout.unary[np.uint64(place + k)]
-            while at < end:
-                prefetch(bundle.states, _word(code, at + AHEAD - 2))
-                if _word(code, at) > 0:
-                    at = _add_table(layout, at, states, costs, size)
-                elif _word(code, at) == -DISTANCE:
-                    at = _add_distance(layout, at, states, costs, size)
-                else:
-                    at = _add_trellis(layout, at, states, costs, size)
-            chance = uniform(_bits(bundle.seed, sweep * len(layout.sites) + int(i)), bundle.first)
-            states[layout.sites[i]] = _draw(costs, size, chance, vectors(bundle.sums, place))
+        for i in range(start, stop):
+            chance = uniform(_bits(bundle.seed, sweep * len(layout.sites) + i), bundle.first)
+            size = _word(layout.places, i + 1) - _word(layout.places, i)
+            if size == 2:  # as a constant, it unrolls every loop over states
+                _update(layout, bundle, i, costs, 2, chance)
+            else:
+                _update(layout, bundle, i, costs, size, chance)
     swap_subnormal_mode(subnormals)
 
 
 @inlined
-def _word(code: Any, at: int) -> int:
-    return int(code[np.uint64(at)])  # unsigned, which spares the test for a negative index
+def _update(
+    layout: Layout, bundle: Bundle, i: int, costs: Vectors, size: int, chance: Lanes
+) -> None:
+    code, states = layout.code, vectors(bundle.states)
+    place, at, end = _word(layout.places, i), _word(layout.links, i), _word(layout.links, i + 1)
+    for k in range(size):
+        costs[k] = layout.unary[np.uint64(place + k)]
+    while at < end:
+        prefetch(bundle.states, _word(code, at + AHEAD - 2))
+        if _word(code, at) > 0:
+            at = _add_table(layout, at, states, costs, size)
+        elif _word(code, at) == -DISTANCE:
+            at = _add_distance(layout, at, states, costs, size)
+        else:
+            at = _add_trellis(layout, at, states, costs, size)
+    states[_word(layout.sites, i)] = _draw(costs, size, chance, vectors(bundle.sums, place))
+
+
+@inlined
+def _word(array: Any, at: int) -> int:
+    return int(array[np.uint64(at)])  # unsigned, which spares the test for a negative index
 
 
 @inlined

@@ -30,8 +30,7 @@ class Chains:
         self.count, self.sweeps, self._effort = count, 0, blueprint.effort
         self._states = aligned_empty(bundles, len(problem.sizes), WIDTH)
         self._states[:] = best_states(problem, problem.unary)[0][:, None]
-        self.sums = aligned_empty(bundles, blueprint.entries, WIDTH)
-        self.sums.fill(0)
+        self.sums = aligned_empty(bundles, blueprint.entries, WIDTH)  # cleared by either start
         self._bundles = [
             Bundle(self._states[n], self.sums[n], n * WIDTH, seed) for n in range(bundles)
         ]
@@ -64,6 +63,7 @@ class Chains:
         """If they are too few, they are used again."""
         for chain in range(len(self._bundles) * WIDTH):
             self._states[chain // WIDTH, :, chain % WIDTH] = starts[chain % len(starts)]
+        self.sums.fill(0)
 
     def read(self, out: Ints) -> None:
         """Copy the states of the first chains into the rows of `out`."""

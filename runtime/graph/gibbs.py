@@ -30,7 +30,7 @@ _LARGEST_R_HAT = 1.05
 _LEAST_SWEEPS = 50  # before which agreement is not believed
 _LEAST_MOVES = 3  # expected over all draws, below which a variable counts as never moving
 # By default a run has this much effort for each chain, within these numbers of sweeps.
-_AMPLE_EFFORT, _DEFAULT_SWEEPS = 1 << 33, (1000, 100_000)
+_AMPLE_EFFORT, _DEFAULT_SWEEPS = 1 << 33, (1000, 1_000_000)
 
 
 def gibbs_plan(subject: str, shape: tuple[int, ...], needed: int) -> Plan:
@@ -70,7 +70,10 @@ class Gibbs:
         plan.require_fit(False, allowance(options, plan.marginal_bytes))
         run.loading()
         generator = np.random.default_rng(options.seed)
-        seed, threads = int(generator.integers(1 << 63)), options.threads or local_site(options).cores
+        seed, threads = (
+            int(generator.integers(1 << 63)),
+            options.threads or local_site(options).cores,
+        )
         with closing(Chains(self._blueprint, self._count, seed, threads)) as chains:
             dispersed = self._start(chains, generator, run)
             tally = Tally(self._problem, chains.layout, self._count)
@@ -108,7 +111,7 @@ class Gibbs:
             run.report("Sampling", chains.sweeps, most)
             return run.seconds_left > 0
 
-        halvings = max(2, (2 * most // _LEAST_SWEEPS).bit_length())
+        halvings = max(2, (3 * most // _LEAST_SWEEPS).bit_length())
         for end in sorted({-(-most >> n) for n in range(halvings + 1)}):
             mixing = tally.take(chains.sums, chains.advance(end - chains.sweeps, carry_on))
             now, updates = time.perf_counter(), chains.sweeps * self._count * len(tally.restless)

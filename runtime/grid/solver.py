@@ -9,7 +9,7 @@ from ...graphs.grid import Grid
 from ...graphs.partitions import Parts
 from ..convergence import DAMPINGS
 from ..driver import Driver, Run
-from ..graph.gibbs import gibbs_plan
+from ..graph.gibbs import DEFAULT_CHAINS, gibbs_plan
 from ..graph.question import Question
 from ..graph.solver import GraphSolver
 from ..options import Options
@@ -130,8 +130,9 @@ def _hopeless_plan(grid: Grid, options: Options) -> Plan | None:
     if options.method in ("auto", "bp"):
         return None
     if options.method == "gibbs":
-        at_least = gibbs_plan(describe(grid), grid.shape[:2], conversion_bytes(grid))
-        return None if can_convert(grid, options) else at_least
+        sums = 4 * (options.chains or DEFAULT_CHAINS) * math.prod(grid.shape)
+        rough = gibbs_plan(describe(grid), grid.shape[:2], conversion_bytes(grid) + sums)
+        return None if can_convert(grid, options) else rough
     limit = allowance(options, math.inf).bytes * grid.shape[2]
     if can_convert(grid, options) and not narrowness.has_wide_square(grid, limit):
         return None
