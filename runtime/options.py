@@ -32,6 +32,7 @@ class Options:
     Attributes:
         method: "auto" is exact wherever that fits, and passes messages elsewhere. "exact" is the
             junction tree, "bp" loopy belief propagation, and "enumeration" tries every assignment.
+            "gibbs" samples; its `tol` is a standard error, and its iterations are sweeps.
         propagation: how a junction tree sends messages back down: "hugin" or "shafer-shenoy".
         schedule: "loopy", "flooding", "async", "residual", "spanning-tree", "collect-distribute",
             or a `Schedule`. By default "loopy", which "auto" leaves if it does not settle.

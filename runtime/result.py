@@ -53,7 +53,8 @@ class Result:
             An exact answer counts as converged.
         residual: the largest relative change of a message entry in the last iteration; for
             marginals, in the iteration that they are from.
-        trouble: "oscillating" or "stalled", if that is why it did not converge.
+        trouble: "oscillating" or "stalled", if that is why it did not converge. For "gibbs",
+            "unmixed", "stuck" or "too few starts".
         mixing: how well the chains of "gibbs" agree. Its `error` is then the residual.
         trace: a `Check` for each time that the driver looked.
         partition: how the work was divided among shards.

@@ -29,6 +29,8 @@ DEFAULT_CHAINS = 16
 _LARGEST_R_HAT = 1.05
 _LEAST_SWEEPS = 50  # before which agreement is not believed
 _LEAST_MOVES = 3  # expected over all draws, below which a variable counts as never moving
+# A small model goes on for a few milliseconds regardless, since that may find a rare mode.
+_CHEAP_EFFORT, _CHEAP_SWEEPS = 1 << 24, 5000
 # By default a run has this much effort for each chain, within these numbers of sweeps.
 _AMPLE_EFFORT, _DEFAULT_SWEEPS = 1 << 33, (1000, 1_000_000)
 
@@ -105,6 +107,7 @@ class Gibbs:
     def _mix(self, chains: Chains, tally: Tally, run: Run) -> Course:
         """Each stretch doubles the run, so the last two are its last three quarters."""
         most, tol, began = self._most, run.options.tol, time.perf_counter()
+        cheap = min(_CHEAP_EFFORT // self._blueprint.effort, _CHEAP_SWEEPS)
         trace: list[Check] = []
 
         def carry_on() -> bool:
@@ -119,7 +122,7 @@ class Gibbs:
             trace.append(Check(chains.sweeps, mixing.error, now - run.began, "gibbs", 0, (usage,)))
             precise = mixing.error <= tol and chains.sweeps >= _LEAST_SWEEPS
             last = chains.sweeps == most or not carry_on()
-            if last or (precise and tol):
+            if last or (precise and tol and chains.sweeps >= cheap):
                 trouble = self._trouble(chains, tally, mixing)
                 if last or not trouble:
                     break

@@ -119,10 +119,10 @@ def test_the_stated_error_is_that_between_seeds():
 
 def test_tol_is_a_standard_error_with_a_default_of_its_own():
     graph = dense_twin(0, "plain").graph
-    loose, tight = gibbs(graph), gibbs(graph, tol=0.001)
-    assert 0.001 < loose.residual == loose.mixing.error <= 0.01
+    loose, tight = gibbs(graph), gibbs(graph, tol=0.0005)
+    assert 0.0005 < loose.residual == loose.mixing.error <= 0.01
     assert tight.converged
-    assert tight.residual <= 0.001
+    assert tight.residual <= 0.0005
     assert "R-hat" in tight.status
     with bm.Solver(graph, tol=1e-4) as solver:
         assert not solver.marginals(method="gibbs", max_iterations=2000).converged
@@ -164,7 +164,7 @@ def test_variables_that_are_merely_certain_are_not_flagged():
     for model in twin.graph, bm.Grid(costs, bm.Potts(2)):
         result = gibbs(model)
         assert result.converged
-        assert result.iterations < 200
+        assert result.iterations < 10_000
 
 
 def test_many_variables_do_not_keep_a_model_from_converging():
