@@ -19,8 +19,10 @@ from ..protocols.shard import Schedule
 
 FilePath = str | os.PathLike[str]
 
-METHODS = ("auto", "exact", "bp", "trws", "ilp", "enumeration")
+METHODS = ("auto", "exact", "bp", "trws", "ilp", "gibbs", "enumeration")
 PROPAGATIONS = ("hugin", "shafer-shenoy")
+GIBBS_TOL = 0.01  # its default, as the standard error of a probability
+_NOT_FOR_GIBBS = "propagation schedule partition workers damping levels checkpoint checkpoint_every"
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Options:
             junction tree, "bp" loopy belief propagation, and "enumeration" tries every assignment.
             "trws" passes messages that bound a grid's least energy.
             "ilp" is an integer program, which alone honours constraints.
+            "gibbs" samples; its `tol` is a standard error, and its iterations are sweeps.
         propagation: how a junction tree sends messages back down: "hugin" or "shafer-shenoy".
         schedule: "loopy", "flooding", "async", "residual", "spanning-tree", "collect-distribute",
             or a `Schedule`. By default "loopy", which "auto" leaves if it does not settle.
@@ -54,7 +57,8 @@ class Options:
         retries: how often lost workers are replaced with no checkpoint in between.
         patience: the seconds of silence after which a worker counts as lost.
         output: a .npy file for the assignment or marginals, which workers write themselves.
-        seed: for `sample`.
+        seed: for `sample` and "gibbs".
+        chains: how many "gibbs" runs side by side; by default 16.
         progress: whether to draw a progress bar on stderr.
     """
 
@@ -80,6 +84,7 @@ class Options:
     output: FilePath | None = None
     seed: int | None = None
     progress: bool = False
+    chains: int | None = None
 
     def __post_init__(self) -> None:
         _require_known("method", self.method, METHODS)
@@ -111,6 +116,16 @@ class Options:
         if self.output is not None and Path(self.output).suffix.lower() != ".npy":
             raise OptionError(f"output must be a .npy file, not {self.output}")
         self.memory_bytes()
+        self._check_gibbs()
+
+    def _check_gibbs(self) -> None:
+        if self.chains is not None:
+            object.__setattr__(self, "chains", whole_option("chains", self.chains, 2))
+            if self.method != "gibbs":
+                raise OptionError(f"chains is for the method 'gibbs', not {self.method!r}")
+        for name in _NOT_FOR_GIBBS.split() if self.method == "gibbs" else ():
+            if getattr(self, name) != getattr(Options, name):
+                raise OptionError(f"the method 'gibbs' cannot use {name}")
 
     def changed(self, changes: dict[str, Any]) -> "Options":
         for name in changes:

@@ -43,9 +43,8 @@ class Plan:
     def require_fit(self, maximise: bool, allowed: Allowance) -> None:
         needed = self.bytes if maximise else self.marginal_bytes
         if needed > allowed.bytes:
-            how = (
-                "" if self.method in ("bp", "trws") else f" has width {self.width}, and to be exact"
-            )
+            exact = self.method in ("exact", "enumeration")
+            how = f" has width {self.width}, and to be exact" * exact
             count = f" ({needed:,} bytes)" if needed < 1e18 else ""
             raise TooLarge(
                 f"{self._job()}{how} needs {size_text(needed)}{count}, "
@@ -61,6 +60,8 @@ class Plan:
         facts += [f"{self.cells:.3g} clique cells"] * (self.cells > 0)
         facts += [f"messages among {self.passing:,} variables"] * (self.passing > 0)
         facts += [str(self.partition)] * (self.shards > 1)
+        if self.method == "gibbs":
+            return f"{self._job()}: {', '.join(facts)}; {size_text(self.bytes)} for marginals"
         more = f", {size_text(self.marginal_bytes)} for marginals" * bool(self.marginal_bytes)
         return f"{self._job()}: {', '.join(facts)}; {size_text(self.bytes)} for most_probable{more}"
 
