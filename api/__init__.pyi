@@ -38,6 +38,8 @@ from .graphs.tiles import Tiles as Tiles
 from .graphs.trellis import FactorKind as FactorKind
 from .graphs.trellis import Step as Step
 from .plots import plot_trace as plot_trace
+from .protocols.search.space import Moves as Moves
+from .protocols.search.space import StateSpace as StateSpace
 from .protocols.shard import FactorShard as FactorShard
 from .protocols.shard import Link as Link
 from .protocols.shard import Round as Round
@@ -48,13 +50,17 @@ from .runtime.answers import Marginals as Marginals
 from .runtime.options import Options as Options
 from .runtime.plan import Plan as Plan
 from .runtime.result import Result as Result
+from .runtime.search.spaces import Route as Route
 from .scaling.outcome import Scaling as Scaling
 from .scaling.verb import scale as scale
 from .solver import Solver as Solver
 from .solver import joint_marginal as joint_marginal
 from .solver import log_partition as log_partition
+from .solver import marginal_map as marginal_map
 from .solver import marginals as marginals
 from .solver import most_probable as most_probable
 from .solver import plan as plan
 from .solver import sample as sample
+from .solver import search as search
 from .solver import shutdown as shutdown
+from .solver import top_k as top_k

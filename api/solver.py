@@ -27,6 +27,7 @@ from beliefmesh.graphs.storage.npy import save_array
 from beliefmesh.graphs.tiles import Tiles
 from beliefmesh.graphs.variables import Variable
 from beliefmesh.protocols.schedules import COLLECT_DISTRIBUTE
+from beliefmesh.protocols.search.space import StateSpace
 from beliefmesh.runtime import checkpoints
 from beliefmesh.runtime.driver import Driver, Run
 from beliefmesh.runtime.graph.named import NamedSolver, listed_variables, marginals_question
@@ -38,6 +39,8 @@ from beliefmesh.runtime.options import Options, whole_option
 from beliefmesh.runtime.plan import Plan
 from beliefmesh.runtime.progress import progress_bar
 from beliefmesh.runtime.result import Result
+from beliefmesh.runtime.search.solver import plan_search, solve_by_search
+from beliefmesh.runtime.search.spaces import Route, search_space
 from beliefmesh.runtime.site import Site, local_site
 
 Model = Grid | FactorGraph | ShardedGraph
@@ -108,9 +111,24 @@ class Solver:
         question = Question(samples=whole_option("the number of samples", count, least=1))
         return self._ask(question, evidence, self._exact("sample", options))
 
+    def top_k(self, k: int, evidence: Evidence = None, **options: Any) -> Result:
+        """The k `assignments` of lowest energy and their `energies`, or all that are allowed."""
+        return self._search("top_k", evidence, options, count=whole_option("k", k, least=1))
+
+    def marginal_map(self, query: Variables, evidence: Evidence = None, **options: Any) -> Result:
+        """The most probable states of some variables, with the others summed out.
+
+        `assignment` is -1 outside the query, which for a grid is a boolean mask of its pixels.
+        """
+        if query is None:
+            raise ModelError("marginal_map needs the variables of a query")
+        return self._search("marginal_map", evidence, options, query=query)
+
     def plan(self, evidence: Evidence = None, **options: Any) -> Plan:
         """How the model would be solved on this machine's cores. It starts no Ray."""
         chosen = self._options(options)
+        if chosen.method == "search":
+            return plan_search(self.model, evidence, chosen)
         if isinstance(self.model, Grid):
             return self._grids.plan(self.model, evidence, chosen)
         if isinstance(self.model, ShardedGraph):
@@ -146,6 +164,10 @@ class Solver:
         self.close()
 
     def _ask(self, question: Question, evidence: Evidence, changes: dict[str, Any]) -> Result:
+        if question.maximise and self._options(changes).method == "search":
+            return self._search("most_probable", evidence, changes)
+        self._require_no_search(changes)
+
         def solve(run: Run) -> Result:
             if isinstance(self.model, Grid):
                 return self._grids.solve(self.model, question, evidence, run)
@@ -154,6 +176,20 @@ class Solver:
             return self._graphs.solve(self.model, question, evidence, run)
 
         return self._run(solve, changes)
+
+    def _search(self, verb: str, evidence: Evidence, changes: dict[str, Any], **ask: Any) -> Result:
+        if (method := self._options(changes).method) not in ("auto", "exact", "search"):
+            raise OptionError(
+                f"{verb} eliminates or searches, and cannot use the method {method!r}"
+            )
+        return self._run(partial(solve_by_search, self.model, evidence, **ask), changes)
+
+    def _require_no_search(self, changes: dict[str, Any]) -> None:
+        options = self._options(changes)
+        if options.method == "search":
+            raise OptionError("the method 'search' is for most_probable, top_k and marginal_map")
+        if options.strategy is not None:
+            raise OptionError("strategy is for the method 'search', top_k and marginal_map")
 
     def _run(self, solve: Callable[[Run], Result], changes: dict[str, Any]) -> Result:
         options = self._options(changes)
@@ -189,6 +225,7 @@ class Solver:
         return self.model
 
     def _exact(self, verb: str, changes: dict[str, Any]) -> dict[str, Any]:
+        self._require_no_search(changes)
         method = self.options.changed(changes).method
         if method == "bp":
             raise OptionError(f"{verb} is always exact, so it cannot use the method 'bp'")
@@ -240,6 +277,31 @@ def sample(model: Model, count: int, evidence: Evidence = None, **options: Any) 
         return solver.sample(count, evidence)
 
 
+def top_k(model: Model, k: int, evidence: Evidence = None, **options: Any) -> Result:
+    """The k `assignments` of lowest energy and their `energies`, or all that are allowed."""
+    with _Once(model, **options) as solver:
+        return solver.top_k(k, evidence)
+
+
+def marginal_map(
+    model: Model, query: Variables, evidence: Evidence = None, **options: Any
+) -> Result:
+    """The most probable states of some variables. See `Solver.marginal_map` and `Options`."""
+    with _Once(model, **options) as solver:
+        return solver.marginal_map(query, evidence)
+
+
+def search(space: StateSpace, **options: Any) -> Route:
+    """The cheapest path through a state space of your own, or the best that a strategy finds."""
+    chosen = _DEFAULTS.changed(options)
+    with progress_bar(chosen.progress) as report:
+        run = Run(chosen, report, time.perf_counter(), False, Interrupt())
+        route = search_space(space, run)
+    if run.interrupt.pressed:
+        raise Interrupted(route)
+    return route
+
+
 def plan(model: Model, evidence: Evidence = None, **options: Any) -> Plan:
     """The width, memory and method of a solve, without solving or starting Ray."""
     with _Once(model, **options) as solver:
@@ -262,7 +324,7 @@ def _require_output(path: Path, model: Model) -> None:
 
 def _write_answer(result: Result, path: Path) -> None:
     """Unless the shards have written it."""
-    answers = result.assignment, result.marginals, result.samples, result.joint
+    answers = result.assignments, result.assignment, result.marginals, result.samples, result.joint
     answer = next((each for each in answers if each is not None), None)
     if not isinstance(answer, np.memmap):
         save_array(path, np.asarray(answer))

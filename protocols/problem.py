@@ -1,6 +1,7 @@
 """A factor graph with its evidence absorbed, and shrunk by all that hard zeros imply."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,9 @@ class Contradiction(ImpossibleEvidence):
         super().__init__(variable)
         self.variable = variable
 
+    def named(self, name: Callable[[int], str]) -> ImpossibleEvidence:
+        return ImpossibleEvidence(f"the evidence and the hard zeros leave no {name(self.variable)}")
+
 
 def shrink(
     factors: Factors, unary: Floats, active: Flags | None = None, needed: Flags | None = None
@@ -55,6 +59,13 @@ def shrink(
             raise Contradiction(emptied)
         unary[~alive] = np.inf
     return Problem(factors, active, firsts, unary, alive, sizes, constant)
+
+
+def states_of(problem: Problem, digits: Ints) -> Ints:
+    """[count, variables], from [variables, count] that count only live states and are used up."""
+    states = np.flatnonzero(problem.alive) - problem.firsts[:-1].repeat(problem.sizes)
+    digits += starts_of(problem.sizes)[:-1, None]
+    return states.astype(np.int32).take(digits.T)
 
 
 def reweighed(problem: Problem, own: Floats, evidence: Floats) -> Problem | None:

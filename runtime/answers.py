@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ..graphs.columns import runs, starts_of
 from ..graphs.errors import ModelError
+from ..graphs.evidence import FREE
 from ..graphs.factors import Factors, Floats, Longs
 from ..graphs.variables import Variables
 
@@ -155,7 +156,7 @@ class Assignment(np.ndarray[Any, np.dtype[np.int32]]):
             raise ModelError("a copy of an assignment has no names; ask the one in the Result")
         names = [(variables.name(v), variables.state_names(v)) for v in range(self.shape[-1])]
         rows = [
-            {name: states[state] for (name, states), state in zip(names, row, strict=True)}
+            {name: states[x] for (name, states), x in zip(names, row, strict=True) if x != FREE}
             for row in np.atleast_2d(self).tolist()
         ]
         return rows if self.ndim > 1 else rows[0]

@@ -15,11 +15,12 @@ from ..graphs.errors import OptionError
 from ..graphs.partitions import PARTITIONS, Parts
 from ..graphs.suggestions import suggestion
 from ..protocols.schedules import COLLECT_DISTRIBUTE, SCHEDULES
+from ..protocols.search.strategies import STRATEGIES
 from ..protocols.shard import Schedule
 
 FilePath = str | os.PathLike[str]
 
-METHODS = ("auto", "exact", "bp", "enumeration")
+METHODS = ("auto", "exact", "bp", "enumeration", "search")
 PROPAGATIONS = ("hugin", "shafer-shenoy")
 
 
@@ -53,6 +54,9 @@ class Options:
         output: a .npy file for the assignment or marginals, which workers write themselves.
         seed: for `sample`.
         progress: whether to draw a progress bar on stderr.
+        gap: stop when the energy and its lower bound are this close, relatively.
+        strategy: of a search: "branch-and-bound" (the default), "a-star", "beam" or "greedy".
+        beam_width: how many paths the strategy "beam" keeps. By default 1,024.
     """
 
     method: str = "auto"
@@ -76,6 +80,9 @@ class Options:
     output: FilePath | None = None
     seed: int | None = None
     progress: bool = False
+    gap: float | None = None
+    strategy: str | None = None
+    beam_width: int | None = None
 
     def __post_init__(self) -> None:
         _require_known("method", self.method, METHODS)
@@ -86,7 +93,7 @@ class Options:
             _require_known("partition", self.partition, PARTITIONS)
         elif not isinstance(self.partition, Parts | None):
             object.__setattr__(self, "partition", Parts(self.partition))
-        for name in "workers", "threads", "max_iterations", "levels", "seed":
+        for name in "workers", "threads", "max_iterations", "levels", "seed", "beam_width":
             if (count := getattr(self, name)) is not None:
                 object.__setattr__(self, name, whole_option(name, count, int(name != "seed")))
         limits = {"tol": math.inf} | ({} if self.damping is None else {"damping": 1})
@@ -94,6 +101,12 @@ class Options:
         limits["patience"] = math.inf
         if self.checkpoint_every is not None:
             limits["checkpoint_every"] = math.inf
+        if self.gap is not None:
+            limits["gap"] = math.inf
+        if self.strategy is not None:
+            _require_known("strategy", self.strategy, STRATEGIES)
+        if self.beam_width is not None and self.strategy != "beam":
+            raise OptionError('beam_width is for strategy="beam"')
         if self.time_limit not in (None, math.inf):
             limits["time_limit"] = math.inf
         for name, limit in limits.items():

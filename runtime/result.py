@@ -63,6 +63,8 @@ class Result:
         joint: probabilities, with an axis for each variable asked for.
         assignment: a state for each variable, or [H, W] labels for a grid.
         samples: assignments, along a new first axis.
+        assignments: those of `top_k` likewise, best first, with their `energies`.
+        stopped_by: "time_limit", "memory", "gap" or "Ctrl-C", if that left a search unproved.
         energy: of the assignment, summed in float64 from the model's own numbers.
         log_z: the natural log of the partition function; if not exact, its Bethe estimate.
     """
@@ -89,6 +91,9 @@ class Result:
     log_z_bounds: tuple[float, float] | None = None
     mean: NDArray[np.float64] | None = None
     variance: NDArray[np.float64] | None = None
+    assignments: NDArray[np.int32] | None = None
+    energies: NDArray[np.float64] | None = None
+    stopped_by: str | None = None
 
     @classmethod
     def of(cls, components: Sequence[Component], course: Course, **answers: Any) -> "Result":
@@ -107,6 +112,9 @@ class Result:
         """One line on what is exact and what converged."""
         if self.exact:
             return "exact"
+        if self.iterations is None and self.lower_bound is not None:
+            why = f" (stopped by {self.stopped_by})" if self.stopped_by else ""
+            return f"approximate, with the lower bound {self.lower_bound:.10g}{why}"
         parts, share = self.components, ""
         if isinstance(parts, Components) and parts.wide < len(parts):
             share = f"; exact in {len(parts) - parts.wide:,} of {len(parts):,} components"

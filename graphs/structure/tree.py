@@ -83,15 +83,15 @@ def _build(
             return -1
         clique = tree.cliques[c]
         tree.starts[c + 1] = tree.starts[c]
-        _include(tree, c, order[c : c + 1], marks)
+        include(tree, c, order[c : c + 1], marks)
         for place in range(clique["first"], clique["last"]):
             for v in scope_of(factors, fetch_scopes(factors, tree.tenants[:housed], place, 1)):
                 for column in sizes, marks, tree.ranks:
                     prefetch(column, v)
-            _include(tree, c, scope_of(factors, tree.tenants[place]), marks)
+            include(tree, c, scope_of(factors, tree.tenants[place]), marks)
         child = clique["child"]
         while child >= 0:
-            _include(tree, c, separator_of(tree, child), marks)
+            include(tree, c, separator_of(tree, child), marks)
             child = tree.cliques[child]["sibling"]
         clique["entries"] = 1.0
         for v in separator_of(tree, c):
@@ -134,8 +134,8 @@ def _home(tree: Tree, scope: Ints) -> int:
 
 
 @inlined
-def _include(tree: Tree, c: int, scope: Ints, marks: Ints) -> None:
-    """Add to the last clique, keeping it sorted."""
+def include(tree: Any, c: int, scope: Ints, marks: Ints) -> None:
+    """Add to the last clique, or to any last scope that has `ranks`, keeping it sorted."""
     for v in scope:
         if tree.ranks[v] != _NEVER and marks[v] != c:
             marks[v], place = c, tree.starts[c + 1]

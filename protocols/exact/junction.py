@@ -10,7 +10,7 @@ from ...graphs.columns import runs, starts_of
 from ...graphs.compiling import kernel
 from ...graphs.factors import Factors, Flags, Floats, Ints, Longs
 from ...graphs.structure.tree import Tree, left_over_scopes
-from ..problem import Contradiction, Problem
+from ..problem import Contradiction, Problem, states_of
 from .contraction import MIN, NONE, PRODUCT, bench
 from .layout import Layout
 from .loading import cursor, live_places, load
@@ -122,9 +122,7 @@ class JunctionTree:
             for start in reversed(range(first, stop, step)):
                 drawn = chances((min(step, stop - start), count))
                 trace_back(self._passes, start, drawn, scores, digits)
-        states = np.flatnonzero(problem.alive) - problem.firsts[:-1].repeat(problem.sizes)
-        digits += self._layout.own[:-1, None]
-        return states.astype(np.int32).take(digits.T)
+        return states_of(problem, digits)
 
     @property
     def _entries(self) -> int:

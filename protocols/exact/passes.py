@@ -174,18 +174,18 @@ def _list_terms(passes: Passes, c: int, step: int) -> tuple[int, int]:
     axes, shift = len(scope), layout.probabilities * (passes.modes[c] == PRODUCT)
     for axis, v in enumerate(scope):
         bench.axis_of[v], bench.sizes[axis] = axis, sizes[v]
-    _add_term(bench, 0, axes, scope[:1], sizes, layout.own[scope[0]] + shift, NONE)
+    add_term(bench, 0, axes, scope[:1], sizes, layout.own[scope[0]] + shift, NONE)
     t, clique, factors = 1, tree.cliques[c], passes.problem.factors
     for place in range(clique["first"], clique["last"]):
         _fetch_terms(passes, place, step, shift)
         f = tree.tenants[place]
-        _add_term(bench, t, axes, scope_of(factors, f), sizes, layout.tables[f] + shift, NONE)
+        add_term(bench, t, axes, scope_of(factors, f), sizes, layout.tables[f] + shift, NONE)
         t += 1
     child = clique["child"]
     while child >= 0:
-        _add_term(bench, t, axes, separator_of(tree, child), sizes, layout.messages[child], child)
+        add_term(bench, t, axes, separator_of(tree, child), sizes, layout.messages[child], child)
         t, child = t + 1, tree.cliques[child]["sibling"]
-    _add_term(bench, t, axes, scope[1:], sizes, NONE, NONE)
+    add_term(bench, t, axes, scope[1:], sizes, NONE, NONE)
     return axes, t + 1
 
 
@@ -201,7 +201,7 @@ def _fetch_terms(passes: Passes, place: int, step: int, shift: int) -> None:
 
 
 @inlined
-def _add_term(
+def add_term(
     bench: Bench, t: int, axes: int, scope: Ints, sizes: Ints, source: int, child: int
 ) -> None:
     strides, term, cells = bench.strides[t * axes :], bench.terms[t], 1

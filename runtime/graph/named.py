@@ -64,21 +64,21 @@ class NamedSolver:
     def _solver_of(self, graph: FactorGraph) -> GraphSolver:
         solver, factors = self._solver, graph.factors
         if solver is None or not (
-            solver.factors is factors or solver.renew(factors, _naming(graph))
+            solver.factors is factors or solver.renew(factors, naming(graph))
         ):
             solver = self._solver = self._new_solver(graph, factors, self._reused)
         return solver
 
     def _new_solver(self, graph: FactorGraph, factors: Factors, reused: bool) -> GraphSolver:
-        subject = (
-            f"a graph of {graph.variable_count:,} variables and {graph.factor_count:,} factors"
-        )
-        return GraphSolver(
-            factors, (graph.variable_count,), subject, _naming(graph), self._driver, reused
-        )
+        shape, subject = (graph.variable_count,), describe_graph(graph)
+        return GraphSolver(factors, shape, subject, naming(graph), self._driver, reused)
 
 
-def _naming(graph: FactorGraph) -> Callable[[int], str]:
+def describe_graph(graph: FactorGraph) -> str:
+    return f"a graph of {graph.variable_count:,} variables and {graph.factor_count:,} factors"
+
+
+def naming(graph: FactorGraph) -> Callable[[int], str]:
     return lambda variable: f"state for variable {graph.variables.name(variable)!r}"
 
 

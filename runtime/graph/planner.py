@@ -53,7 +53,7 @@ class Planner:
         if last and (job := last.job).model.factors is old:  # rather than rewritten from it
             job.model = job.model._replace(factors=factors)
             if last.own is not None:
-                bare = _shrink(job.model, np.zeros_like(last.own), Question())
+                bare = shrunk(job.model, np.zeros_like(last.own), Question())
                 job.problem = job.problem._replace(factors=factors, constant=bare.constant)
                 last = last._replace(own=bare.unary)
             self._last = last
@@ -89,7 +89,7 @@ class Planner:
             job = self._from_general(question, unary, options, limits, bare)
         if not _is_roomy(job) or question.variables is not None:
             return job, None
-        own = _shrink(job.model, np.zeros_like(unary), question).unary
+        own = shrunk(job.model, np.zeros_like(unary), question).unary
         if options.warm_start and np.isinf(unary).any() and _is_roomy(bare()):
             problem = reweighed(bare().problem, own, unary)
             if problem and len(bare().division.core) <= 2 * len(job.division.core):
@@ -110,12 +110,12 @@ class Planner:
             usable = not job.wide and _fits(job, options)
             self._general = dict([*self._general.items()][-_ORDERS_KEPT + 1 :])
             self._general[key] = (job.model, job.division, job.cells) if usable else None
-            if _same_structure(problem := _shrink(job.model, unary, question), job.problem):
+            if _same_structure(problem := shrunk(job.model, unary, question), job.problem):
                 return job.put_to(problem, question)
         if (general := self._general[key]) is None:
             return self._afresh(question, unary, options)
         model, division, cells = general
-        problem, order = _shrink(model, unary, question), division.order
+        problem, order = shrunk(model, unary, question), division.order
         job = Job(
             model, problem, division._replace(order=order[problem.sizes[order] > 1]), question
         )
@@ -159,7 +159,7 @@ def _adapted(
         return reweighed(last.job.problem, last.own, unary)
     if changes:
         return None
-    problem = _shrink(last.job.model, unary, question)
+    problem = shrunk(last.job.model, unary, question)
     return problem if _same_structure(problem, last.job.problem) else None
 
 
@@ -168,7 +168,7 @@ def _owners_of(model: Unrolled, variables: Ints) -> Longs:
     return model.owners[variables[variables >= first] - first]
 
 
-def _shrink(model: Unrolled, unary: Floats, question: Question) -> Problem:
+def shrunk(model: Unrolled, unary: Floats, question: Question) -> Problem:
     factors, first = model.factors, len(model.factors.states) - len(model.owners)
     unary = np.concatenate([unary, np.zeros(factors.states[first:].sum())])
     try:
@@ -186,7 +186,7 @@ def blamed(model: Unrolled, variable: int) -> int:
 
 def _divide(model: Unrolled, question: Question, unary: Floats, options: Options) -> Job:
     """The most exact job that fits, or else the smallest."""
-    problem = _shrink(model, unary, question)
+    problem = shrunk(model, unary, question)
     for division in divisions(problem, options):
         job = Job(model, problem, division, question)
         if _fits(job, options):

@@ -218,9 +218,7 @@ class GraphSolver:
             )
 
     def _impossible(self, variable: int) -> ImpossibleEvidence:
-        return ImpossibleEvidence(
-            f"the evidence and the hard zeros leave no {self._name(variable)}"
-        )
+        return Contradiction(variable).named(self._name)
 
 
 def _asks_about_wide(job: Job) -> bool:

@@ -1,6 +1,7 @@
 """A grid as a factor graph, for exact methods and for schedules that choose among its edges."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,7 @@ class Conversion:
     _weights: list[NDArray[Any]]
 
     def __init__(self, grid: Grid, driver: Driver, reused: bool) -> None:
-        width = grid.shape[1]
-        self._name = lambda variable: f"label for pixel {divmod(variable, width)}"
+        self._name = pixel_naming(grid)
         self.solver = GraphSolver(
             self._edges(grid), grid.shape[:2], describe(grid), self._name, driver, reused
         )
@@ -50,10 +50,19 @@ class Conversion:
     def _edges(self, grid: Grid) -> Factors:
         # Copied, since the user may change them in place.
         self._grid, self._weights = grid, [array.copy() for array in grid.edge_weights or ()]
-        graph = FactorGraph()
-        graph.add_variables(math.prod(grid.shape[:2]), grid.shape[2])
-        add_grid_edges(graph, grid)
-        return graph.factors
+        return edges_of(grid)
+
+
+def edges_of(grid: Grid) -> Factors:
+    graph = FactorGraph()
+    graph.add_variables(math.prod(grid.shape[:2]), grid.shape[2])
+    add_grid_edges(graph, grid)
+    return graph.factors
+
+
+def pixel_naming(grid: Grid) -> Callable[[int], str]:
+    width = grid.shape[1]
+    return lambda variable: f"label for pixel {divmod(variable, width)}"
 
 
 def unary_of(grid: Grid) -> Floats:
