@@ -67,10 +67,9 @@ class Solver:
 
     def most_probable(self, evidence: Evidence = None, **options: Any) -> Result:
         """The assignment of lowest energy, or the best that message passing finds."""
-        result = self._ask(Question(maximise=True), evidence, options)
-        if result.energy == math.inf:
-            _warn("no assignment was found that keeps every hard constraint; the energy is inf")
-        return result
+        if self._options(options).method == "search":
+            return self._search("most_probable", evidence, options)
+        return _warned(self._ask(Question(maximise=True), evidence, options))
 
     def marginals(
         self,
@@ -164,8 +163,6 @@ class Solver:
         self.close()
 
     def _ask(self, question: Question, evidence: Evidence, changes: dict[str, Any]) -> Result:
-        if question.maximise and self._options(changes).method == "search":
-            return self._search("most_probable", evidence, changes)
         self._require_no_search(changes)
 
         def solve(run: Run) -> Result:
@@ -182,7 +179,7 @@ class Solver:
             raise OptionError(
                 f"{verb} eliminates or searches, and cannot use the method {method!r}"
             )
-        return self._run(partial(solve_by_search, self.model, evidence, **ask), changes)
+        return _warned(self._run(partial(solve_by_search, self.model, evidence, **ask), changes))
 
     def _require_no_search(self, changes: dict[str, Any]) -> None:
         options = self._options(changes)
@@ -328,6 +325,12 @@ def _write_answer(result: Result, path: Path) -> None:
     answer = next((each for each in answers if each is not None), None)
     if not isinstance(answer, np.memmap):
         save_array(path, np.asarray(answer))
+
+
+def _warned(result: Result) -> Result:
+    if result.energy == math.inf:
+        _warn("no assignment was found that keeps every hard constraint; the energy is inf")
+    return result
 
 
 def _warn(text: str, category: type[Warning] = UserWarning) -> None:

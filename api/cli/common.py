@@ -26,7 +26,10 @@ White = Annotated[
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
 _SOLVER_OPTIONS: dict[str, tuple[type, str]] = {
-    "method": (str, "auto (the default), exact, bp or enumeration."),
+    "method": (str, "auto (the default), exact, bp, search or enumeration."),
+    "strategy": (str, "Of a search: branch-and-bound (the default), a-star, beam or greedy."),
+    "beam_width": (int, "How many paths the strategy beam keeps. Default: 1024."),
+    "gap": (float, "Stop when the energy and its lower bound are this close, relatively."),
     "propagation": (str, "In a junction tree: hugin (the default) or shafer-shenoy."),
     "schedule": (
         str,

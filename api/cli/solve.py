@@ -23,8 +23,8 @@ Observations = Annotated[
 ]
 Format = Annotated[str | None, Option(help="The model's format. Default: its extension.")]
 Task = Annotated[
-    Literal["mar", "pr", "map"],
-    Option(case_sensitive=False, help="Marginals, log Z, or the most probable assignment."),
+    Literal["mar", "pr", "map", "mmap"],
+    Option(case_sensitive=False, help="Marginals, log Z, MAP, or marginal MAP of a --query."),
 ]
 
 _COMPONENTS_SHOWN = 5
@@ -37,7 +37,7 @@ def solve(
     evidence: EvidenceFile = None,
     observe: Observations = None,
     query: Annotated[
-        Path | None, Option(help="A UAI query file: the only variables whose marginals are wanted.")
+        Path | None, Option(help="A UAI query file: the variables that mar or mmap is about.")
     ] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Write a UAI result (PR in log10), or a .npy.")
@@ -53,8 +53,10 @@ def solve(
     from beliefmesh.graphs.atomic import require_folder
     from beliefmesh.graphs.formats import read_query, write_answer
 
-    if query and task != "mar":
-        raise bm.OptionError(f"--query chooses marginals, so it does not apply to --task {task}")
+    if query and task not in ("mar", "mmap"):
+        raise bm.OptionError(f"--query is for mar and mmap, so it does not apply to --task {task}")
+    if task == "mmap" and not query:
+        raise bm.OptionError("--task mmap needs --query FILE")
     if output:
         require_folder(output)
     if trace:
@@ -71,11 +73,12 @@ def solve(
         raise bm.OptionError("the answer for a folder of shards needs --output FILE.npy")
     verbs: dict[str, Any] = {"mar": bm.marginals, "pr": bm.log_partition, "map": bm.most_probable}
     began = time.perf_counter()
-    result = common.so_far(verbs[task], graph, seen, **options)
+    result = common.so_far(verbs.get(task, bm.marginal_map), graph, evidence=seen, **options)
     seconds = time.perf_counter() - began
 
-    answer: Any = {"mar": result.marginals, "pr": result.log_z, "map": result.assignment}[task]
+    answer: Any = {"mar": result.marginals, "pr": result.log_z}.get(task, result.assignment)
     if output and "output" not in options:
+        answer = {v: answer[v] for v in options["query"]} if task == "mmap" else answer
         write_answer(output, task, answer)
     elif not (output or as_json) and task != "pr":
         common.print_columns([(name, _text(value)) for name, value in answer.to_dict().items()])

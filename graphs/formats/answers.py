@@ -1,8 +1,8 @@
-"""The UAI result files: MAR for marginals, PR for log Z, and MAP for an assignment."""
+"""The UAI result files: MAR for marginals, PR for log Z, MAP and MMAP for assignments."""
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -19,18 +19,19 @@ from .files import FilePath, load, save
 from .numerals import Numbers
 from .printing import joined
 
-_TASKS = "MAR", "PR", "MAP"
+_TASKS = "MAR", "PR", "MAP", "MMAP"
 _IMPOSSIBLE = re.compile(rb"\s*+PR\s++-inf(inity)?\s*+", re.IGNORECASE)
 
 
 def read_answer(path: FilePath) -> tuple[str, Any]:
-    """Read ("MAR", a list of arrays), ("PR", the natural log of Z) or ("MAP", an array)."""
+    """Read ("MAR", a list of arrays), ("PR", ln Z), ("MAP", an array) or ("MMAP", {v: x})."""
     span = load(path)
     if _IMPOSSIBLE.fullmatch(span.data):
         return "PR", -math.inf
     task, numbers = Numbers.under(span, (*_TASKS, "MPE"))
     task = task.replace("MPE", "MAP")  # its older name
-    value = {"MAR": _read_marginals, "PR": _read_log_z, "MAP": _read_states}[task](numbers)
+    readers = {"MAR": _read_marginals, "PR": _read_log_z, "MAP": _read_states, "MMAP": _read_pairs}
+    value = readers[task](numbers)
     numbers.finish("the answer")
     return task, value
 
@@ -41,8 +42,8 @@ def write_answer(path: FilePath, task: str, value: Any) -> None:
     if task not in _TASKS:
         raise FormatError(f"cannot write {path}: no task is {task!r}; {suggestion(task, _TASKS)}")
     require_folder(path)
-    words = {"MAR": _marginal_words, "PR": _log_z_words, "MAP": _state_words}[task](value)
-    save(path, [f"{task}\n{joined(words)}\n"])
+    writers = {"MAR": _marginal_words, "PR": _log_z_words, "MAP": _state_words, "MMAP": _pair_words}
+    save(path, [f"{task}\n{joined(writers[task](value))}\n"])
 
 
 def _read_marginals(numbers: Numbers) -> list[Floats]:
@@ -57,6 +58,11 @@ def _read_log_z(numbers: Numbers) -> float:
 
 def _read_states(numbers: Numbers) -> Longs:
     return numbers.wholes(numbers.take(numbers.count("variables"), "the states"), "a state")
+
+
+def _read_pairs(numbers: Numbers) -> dict[int, int]:
+    pairs = numbers.take(2 * numbers.count("variables"), "the variables and their states")
+    return dict(numbers.wholes(pairs, "a variable or its state").reshape(-1, 2).tolist())
 
 
 def _marginal_words(marginals: Any) -> Iterable[object]:
@@ -77,6 +83,13 @@ def _state_words(assignment: Any) -> Iterator[object]:
     require(whole, states, "assignment", "a state is a whole number from 0 up")
     yield len(states)
     yield from states.astype(np.int64).tolist()
+
+
+def _pair_words(states: Any) -> Iterable[object]:
+    if not isinstance(states, Mapping):
+        raise ModelError("a marginal MAP answer must be a mapping from variable to state")
+    _, *words = _state_words([number for pair in states.items() for number in pair])
+    return [len(states), *words]
 
 
 def _vector(value: Any, name: str) -> Any:

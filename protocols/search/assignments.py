@@ -70,6 +70,7 @@ class Assignments(StateSpace):
         self._packing = _Packing(layers, slots, ends, next_ending, ending, bits)
         words = _pack(outline.tree, base, self._packing, np.empty(len(layers), np.int64))
         self.start, self._scores = np.zeros(words, np.uint64), np.empty(states)
+        self.depth = len(layers)
         self._digits = np.zeros(len(bound.sizes), np.int32)
         moves = min(_MOVES_PER_BATCH, memory / (8 * words + 32) / 3)
         self._work = np.cumsum([0, *clique_work(exact.buckets)]) if exact else np.zeros(1)
@@ -82,7 +83,7 @@ class Assignments(StateSpace):
         return self._bound.bound
 
     def is_goal(self, states: States) -> Flags:
-        goals: Flags = states[:, 0] == len(self._packing.layers)
+        goals: Flags = states[:, 0] == self.depth
         return goals
 
     def expand(self, states: States) -> Moves:
@@ -108,7 +109,7 @@ class Assignments(StateSpace):
         return self._digits[self._variables]
 
     def traced_back(self) -> tuple[Ints, float]:
-        """The answer that plain elimination gives, and its cost. It is the best if none is split."""
+        """The answer that elimination gives, and its cost. It is the best if nothing is split."""
         nothing = np.zeros_like(self._searched)
         cost = self.start_cost + _descend(self._bound, nothing, self._digits, self._scores)
         answer = self._digits[self._variables]

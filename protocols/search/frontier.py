@@ -13,7 +13,7 @@ Words = NDArray[np.uint64]  # [count, width]
 
 
 class Seen:
-    """A hash table that lets through only the `count` cheapest paths to each state, or a few more."""
+    """A hash table that lets through the `count` cheapest paths to each state, and few others."""
 
     def __init__(self, width: int, count: int) -> None:
         self._width, self._count = width, count
@@ -85,7 +85,8 @@ def _place(rows: Words, state: Words) -> int:
 class Trail:
     """A step is a node's parent, or -1 at the start, and the action that led from there."""
 
-    MOST = 2**31 - 1
+    BYTES = 24  # for a step: 8, and three times that while the array grows
+    MOST = 1 << 30
 
     def __init__(self) -> None:
         self._steps = Column(np.empty((0, 2), np.int32))
@@ -93,9 +94,9 @@ class Trail:
     def __len__(self) -> int:
         return len(self._steps)
 
-    @property
-    def bytes(self) -> int:
-        return 24 * len(self) if len(self) < self.MOST // 2 else 2**62  # 8, and thrice as it grows
+    def room(self, memory: float) -> int:
+        """How many more steps fit."""
+        return int(min(memory // self.BYTES, self.MOST)) - len(self)
 
     def add(self, steps: Ints) -> Longs:
         """Returns the new nodes' numbers."""

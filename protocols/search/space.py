@@ -31,12 +31,14 @@ class StateSpace(ABC):
         start: one row of whole numbers.
         start_cost: what every path costs before its first move.
         layered: whether all paths to a state have as many moves. A beam then forgets old states.
+        depth: the most moves in a path, or 0 if unknown. A beam then saves memory for its end.
         batch: the most states that are expanded at once.
     """
 
     start: Any
     start_cost: float = 0.0
     layered: bool = False
+    depth: int = 0
     batch: int = 4096
 
     @abstractmethod

@@ -44,19 +44,28 @@ def greedy(space: StateSpace, best: Best, memory: float) -> Steps:
 def beam(space: StateSpace, best: Best, memory: float, width: int = BEAM_WIDTH) -> Steps:
     """Keep the `width` most promising paths of each length. What it drops bounds the optimum."""
     trail, seen, dropped = Trail(), Seen(len(space.start), best.count), math.inf
-    nodes, asked = _start(space, best, trail), max(width, best.count)
-    width = int(min(asked, max(1, memory / 2 // _bytes_per_place(space))))
+    nodes, asked, to_go, roomy = (
+        _start(space, best, trail),
+        max(width, best.count),
+        space.depth,
+        True,
+    )
+    widest = min(asked, max(1, int(memory / 2 // _bytes_per_place(space))))
     while len(nodes.costs):
         if space.layered:
             seen.forget()
+        width = min(widest, trail.room(memory / 2 - 3 * seen.bytes) // max(to_go, 1))
+        if width < 1:
+            return False
         kept = seen.admit(nodes.states, nodes.costs, nodes.bounds.argsort(), width + 1)
         if len(kept) > width:
-            dropped = min(dropped, float(nodes.bounds[kept[width]]))
+            dropped, roomy = (
+                min(dropped, float(nodes.bounds[kept[width]])),
+                roomy and width == asked,
+            )
         layer = nodes.take(kept[:width])
         best.raise_bound(min([dropped, *layer.bounds[:1].tolist()]))
-        numbers = trail.add(layer.steps)
-        if trail.bytes + seen.bytes * (not space.layered) * 3 > memory / 2:
-            return False
+        numbers, to_go = trail.add(layer.steps), to_go - 1
         found, waiting, cut = [], 0, math.inf
         for start in range(0, len(numbers), space.batch):
             batch = slice(start, start + space.batch)
@@ -69,12 +78,12 @@ def beam(space: StateSpace, best: Best, memory: float, width: int = BEAM_WIDTH) 
                 ranked = nodes.bounds.argpartition(waiting)
                 found, cut = [nodes.take(ranked[:waiting])], float(nodes.bounds[ranked[waiting]])
             yield len(costs)
-        dropped = min(dropped, cut)
+        dropped, roomy = min(dropped, cut), roomy and (cut == math.inf or width == asked)
         if not found:
             break
         nodes = _joined(found)
     best.raise_bound(dropped)
-    return width == asked
+    return roomy
 
 
 def branch_and_bound(space: StateSpace, best: Best, memory: float) -> Steps:
@@ -102,7 +111,7 @@ def a_star(space: StateSpace, best: Best, memory: float) -> Steps:
         best.raise_bound(queue.least)
         if best.proved:
             return True
-        if trail.bytes + 3 * (seen.bytes + len(trail) * (space.start.nbytes + 24)) > memory:
+        if trail.room(memory - 3 * (seen.bytes + len(trail) * (space.start.nbytes + 24))) < 0:
             return False
         chosen = queue.pop(min(1 + expanded // 64, space.batch), best.ceiling)
         nodes = _children(
@@ -121,7 +130,7 @@ STRATEGIES: dict[str, Strategy] = {
 
 
 class Search:
-    """A strategy under way. Once it has been iterated to its end, `cramped` says if memory did it."""
+    """A strategy under way. At its end, `cramped` says whether it was short of memory."""
 
     def __init__(self, steps: Steps) -> None:
         self._steps, self.cramped = steps, False

@@ -117,7 +117,7 @@ class Part:
             self._read(space)
             gain, last = bound.bound - last, bound.bound
             gap = self.best.least - last if self.best.costs else abs(last)
-            if not gain > _WORTH_A_PASS * gap:
+            if not 0 < _WORTH_A_PASS * gap < gain:
                 return
 
     def _search(self, space: Assignments, memory: float) -> Iterator[None]:

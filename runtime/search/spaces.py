@@ -68,6 +68,7 @@ class _Checked(StateSpace):
         self._space, self._name, self.layered = space, type(space).__name__, space.layered
         self._row = self._wholes(space.start, "start", (max(np.size(space.start), 1),))
         self.batch = whole_number(space.batch, f"the batch of {self._name}", least=1)
+        self.depth = whole_number(space.depth, f"the depth of {self._name}", least=0)
         self.start_cost = real_number(space.start_cost, f"the start_cost of {self._name}")
         self.start = self._packed(self._row[None])[0]
 

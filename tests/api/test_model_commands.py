@@ -131,3 +131,14 @@ def test_a_folder_of_shards_is_written_planned_and_solved_with_checkpoints(run):
     assert "--output FILE.npy" in run("solve parts", status=2)
     assert "ID=STATE" in run("solve parts --task pr --observe rain=yes", status=2)
     assert "another model" in run("solve model.uai --checkpoint saved", status=2)
+
+
+def test_solve_searches_and_answers_marginal_map(run):
+    run("solve wet.bif --task mmap --query wet.query --evidence wet.evid -o wet.MMAP")
+    assert Path("wet.MMAP").read_text().split() == ["MMAP", "1", "0", "1"]
+    assert read_answer("wet.MMAP") == ("MMAP", {0: 1})
+    answer = json.loads(run("solve wet.bif --task mmap --query wet.query --json"))
+    assert (answer["assignment"], answer["energy"]) == ({"rain": "no"}, pytest.approx(-np.log(0.8)))
+    assert "needs --query" in run("solve wet.bif --task mmap", status=2)
+    assert "exact" in run("solve wet.bif --task map --method search --strategy a-star --gap 0.1")
+    assert "search" in run("plan wet.bif --method search")
