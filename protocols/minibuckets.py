@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..graphs.columns import runs, starts_of
-from ..graphs.compiling import compiled, inlined, kernel, viewing
+from ..graphs.compiling import inlined, kernel
 from ..graphs.factors import Flags, Floats, Ints, Longs, scope_of
 from ..graphs.structure.minibuckets import MiniBuckets, term_scope
 from ..graphs.structure.tree import ROOT, Tree
@@ -54,6 +54,17 @@ class Tables:
         self.arena[: self.end] = kept
 
 
+class _Given(NamedTuple):
+    """A pass is made for each row of states of some variables that the mini-buckets leave out."""
+
+    scope: Ints
+    rows: Ints
+    totals: Floats  # of the messages that leave its cliques, if wanted
+
+
+_NOTHING_GIVEN = _Given(np.empty(0, np.int32), np.empty((1, 0), np.int32), np.empty(0))
+
+
 class Elimination(NamedTuple):
     buckets: MiniBuckets
     weights: Floats  # [cliques]
@@ -80,17 +91,17 @@ class Elimination(NamedTuple):
         return self._passes(np.ones(len(self.weights), bool), _FIRST)
 
     def tighten(self) -> Iterator[float]:
-        """A pass back and another forwards, which cannot lower the bound."""
+        """A pass back and another forwards, which nearly always raises the bound."""
         yield from self._passes(self.tunable, _BACK)
         yield from self._passes(self.tunable, _AGAIN)
 
     def _passes(self, chosen: Flags, step: int) -> Iterator[float]:
-        minis, cliques = self.buckets.minis, np.flatnonzero(chosen)
+        cliques = np.flatnonzero(chosen)
         cliques = cliques[::-1].copy() if step == _BACK else cliques
-        done = starts_of(clique_work(self.buckets)[cliques] if len(minis) else cliques[:0])
+        done = starts_of(clique_work(self.buckets)[cliques])
         cuts = np.unique(done.searchsorted(np.arange(0, done[-1], _CELLS_PER_CALL)))
         for start, stop in pairwise([*cuts.tolist(), len(cliques)]):
-            _pass(self, cliques[start:stop], step)
+            _pass(self, cliques[start:stop], step, _NOTHING_GIVEN)
             yield float(done[stop] - done[start])
 
 
@@ -161,119 +172,111 @@ def sent_from(work: Elimination, low: int, high: int, digits: Ints) -> float:
     return total
 
 
-@kernel
-def sums_given(
-    exact: Elimination, bound: Elimination, cliques: Longs, scope: Ints, given: Ints, out: Floats
-) -> None:
-    """By how much `bound` falls short on a subtree, for each row of states `given` above it."""
-    for row in range(len(out)):
-        for i, v in enumerate(scope):
-            exact.given[v] = given[row, i]
-        _pass(exact, cliques, np.int64(_FIRST))
-        total = sent_from(exact, cliques[0], cliques[-1], exact.given)
-        short = sent_from(bound, cliques[0], cliques[-1], exact.given)
-        out[row] = total - short if total < math.inf else total
+def shortfalls(
+    exact: Elimination, bound: Elimination, cliques: Longs, scope: Ints, rows: Ints
+) -> Floats:
+    """By how much `bound` falls short on a subtree, for each row of states above it."""
+    given = _Given(scope, rows, np.empty(len(rows)))
+    _pass(exact, cliques, _FIRST, given)
+    _subtract_sent(bound, cliques[0], cliques[-1], given, exact.given)
+    return given.totals
 
 
 @kernel
-def _pass(work: Elimination, cliques: Longs, step: int) -> None:
-    """message = -w ln sum exp(-(own + terms) / w), in time linear in the mini-buckets' cells.
-
-    Going back, each message is overwritten by its reply, which the next matching takes in.
-    """
-    buckets = work.buckets
-    for c in cliques:
-        first, last = buckets.firsts[c], buckets.firsts[c + 1]
-        weight = work.weights[c] / (last - first)
-        if step == _BACK:
-            for m in range(first, last):
-                if buckets.minis[m]["target"] == ROOT:
-                    _reply(_message(work, m), work.arena[:0], 0.0)
-        if last > first + 1:
-            _match(work, first, last, weight, step != _FIRST)
-        for m in range(first, last):
-            if step == _BACK:
-                _send_back(work, m)
-            else:
-                _marginalise(work, m, weight, False, False, work.messages[m])
-
-
-@viewing
-def _message(work: Elimination, m: int) -> Floats:
-    return work.arena[work.messages[m] : work.messages[m + 1]]
+def _subtract_sent(work: Elimination, low: int, high: int, given: _Given, digits: Ints) -> None:
+    for row in range(len(given.rows)):
+        _give(given, row, digits)
+        if given.totals[row] < math.inf:
+            given.totals[row] -= sent_from(work, low, high, digits)
 
 
 @inlined
-def _match(work: Elimination, first: int, last: int, weight: float, replied: bool) -> None:
-    """own += the mean of the copies' marginals, less its own marginal."""
-    arena, size, room = work.arena, work.own[first + 1] - work.own[first], work.messages[-1]
-    for m in range(first, last):
-        _marginalise(work, m, weight, replied, True, room + (m - first) * size)
+def _give(given: _Given, row: int, digits: Ints) -> None:
+    for i, v in enumerate(given.scope):
+        digits[v] = given.rows[row, i]
+
+
+@kernel
+def _pass(work: Elimination, cliques: Longs, step: int, given: _Given) -> None:
+    """message = -w ln sum exp(-(own + terms) / w), in time linear in the mini-buckets' cells.
+
+    Going back, each message is overwritten by its reply, which the next matching takes in. One
+    loop has the turns for matching and for sending, so that the contraction is compiled only once.
+    """
+    buckets, arena, room = work.buckets, work.arena, work.messages[-1]
+    for row in range(len(given.rows)):
+        _give(given, row, work.given)
+        for c in cliques:
+            first, copies = buckets.firsts[c], buckets.firsts[c + 1] - buckets.firsts[c]
+            weight, size = work.weights[c] / copies, work.own[first + 1] - work.own[first]
+            for turn in range(-copies if copies > 1 and step != _BACK else 0, copies):
+                m, matching = first + turn % copies, turn < 0
+                if step == _BACK and buckets.minis[m]["target"] == ROOT:
+                    arena[work.messages[m]] *= -1
+                axes, terms = _list_terms(work, m, step == _BACK or (matching and step == _AGAIN))
+                target = room + (m - first) * size if matching else work.messages[m]
+                table, repliers = room + copies * size, 0
+                if step == _BACK:
+                    repliers = _aim_back(work, terms)
+                    if not repliers:
+                        continue
+                elif weight:  # the table is written out, so that a cell takes one exp and no log
+                    _aim_at_table(work.bench, axes, terms - 1, size, table, arena)
+                else:
+                    _aim(work.bench, 0 if matching else terms - 1, target, arena)
+                contract(np.int8(MIN), arena, work.bench, axes, terms)
+                if repliers:
+                    _reply(work.bench, terms, repliers, arena)
+                elif weight:
+                    entries = work.messages[m + 1] - work.messages[m]
+                    _soften(arena[table:], size, entries, matching, weight, arena[target:])
+                if turn == -1:
+                    _match(arena[room:], copies, size, arena[work.own[first] :])
+        if len(given.totals):
+            given.totals[row] = sent_from(work, cliques[0], cliques[-1], work.given)
+
+
+@inlined
+def _match(marginals: Floats, copies: int, size: int, own: Floats) -> None:
+    """own += the mean of the copies' marginals, less its own marginal. Both are [copies, size]."""
     for state in range(size):
         mean = 0.0
-        for copy in range(last - first):
-            mean += arena[room + copy * size + state] / (last - first)
-        for copy in range(last - first):
-            shift = mean - arena[room + copy * size + state] if mean < math.inf else mean
-            arena[work.own[first + copy] + state] += shift
+        for copy in range(copies):
+            mean += marginals[copy * size + state] / copies
+        for i in range(state, copies * size, size):
+            own[i] += mean - marginals[i] if mean < math.inf else mean
 
 
-@compiled
-def _marginalise(
-    work: Elimination, m: int, weight: float, replied: bool, onto_own: bool, target: int
-) -> None:
-    """Onto its variable, or else onto its separator."""
-    bench, arena, scope = work.bench, work.arena, scope_of(work.buckets, m)
-    axes, terms = _list_terms(work, m, replied)
-    size, entries = work.sizes[scope[0]], len(_message(work, m))
-    if not weight:
-        _aim(work, 0 if onto_own else terms - 1, target)
-        contract(MIN, arena, bench, axes, terms)
-        return
-    # The whole table is written out, so that each cell takes one exp and no log.
-    table = target + size if onto_own else work.messages[-1]
-    add_term(bench, terms - 1, axes, scope, work.sizes, NONE, NONE)
-    _aim(work, terms - 1, table)
-    contract(MIN, arena, bench, axes, terms)
+@inlined
+def _soften(table: Floats, size: int, entries: int, by_row: bool, w: float, out: Floats) -> None:
+    """out = -w ln sum exp(-table / w), for each row or each column of a [size, entries] table."""
     kept, apart, count, step = (
-        (size, entries, entries, 1) if onto_own else (entries, 1, size, entries)
+        (size, entries, entries, 1) if by_row else (entries, 1, size, entries)
     )
     for i in range(kept):
-        costs, least, total = arena[table + i * apart :], math.inf, 0.0
+        costs, least, total = table[i * apart :], math.inf, 0.0
         for j in range(count):
             least = min(least, costs[j * step])
         for j in range(count):
-            total += math.exp((least - costs[j * step]) / weight)
-        arena[target + i] = least - weight * math.log(total) if least < math.inf else least
+            total += math.exp((least - costs[j * step]) / w)
+        out[i] = least - w * math.log(total) if least < math.inf else least
 
 
 @inlined
-def _send_back(work: Elimination, m: int) -> None:
-    """Share its min-marginals equally among the tunable mini-buckets that sent to it."""
-    buckets, room, count = work.buckets, work.messages[-1], 0
-    axes, terms = _list_terms(work, m, True)
-    for t in range(terms):
-        child = work.bench.terms[t]["child"]
-        if child != NONE:
-            c = buckets.minis[child]["clique"]
-            if buckets.loose[c] and not work.weights[c]:
-                _aim(work, t, room)
-                room, count = room + work.bench.terms[t]["cells"], count + 1
-    if count:
-        contract(MIN, work.arena, work.bench, axes, terms)
-    for term in work.bench.terms[:terms]:
-        if term["target"] != NONE:
-            _reply(_message(work, term["child"]), work.arena[term["target"] :], 1 / count)
+def _reply(bench: Bench, terms: int, repliers: int, arena: Floats) -> None:
+    """message = the min-marginal over the root of n, less the message, for n that get a reply.
+
+    Replies only steer the matching, so any share keeps the bound true. With 1 / n the bound could
+    never fall, but it would rise several times more slowly.
+    """
+    share = 1 / math.sqrt(repliers)
+    for term in bench.terms[:terms]:
+        message, marginal = arena[term["source"] :], arena[term["target"] :]
+        for i in range(term["cells"] if term["target"] != NONE else 0):
+            message[i] = share * marginal[i] - message[i] if message[i] < math.inf else math.inf
 
 
 @inlined
-def _reply(message: Floats, marginal: Floats, share: float) -> None:
-    for i in range(len(message)):
-        if message[i] < math.inf:
-            message[i] = (share * marginal[i] if share else 0.0) - message[i]
-
-
-@compiled
 def _list_terms(work: Elimination, m: int, replied: bool) -> tuple[int, int]:
     """Put on the bench its own costs, its terms, and last its separator. None has a target."""
     buckets, bench, sizes = work.buckets, work.bench, work.sizes
@@ -295,7 +298,27 @@ def _list_terms(work: Elimination, m: int, replied: bool) -> tuple[int, int]:
 
 
 @inlined
-def _aim(work: Elimination, t: int, target: int) -> None:
-    term = work.bench.terms[t]
-    term["target"] = target
-    fill(work.arena[target : target + term["cells"]], math.inf)
+def _aim_back(work: Elimination, terms: int) -> int:
+    """At the separators of the tunable mini-buckets among the terms. Returns how many they are."""
+    room, count = work.messages[-1], 0
+    for t in range(terms):
+        term = work.bench.terms[t]
+        c = work.buckets.minis[term["child"]]["clique"]
+        if term["child"] != NONE and work.buckets.loose[c] and not work.weights[c]:
+            _aim(work.bench, t, room, work.arena)
+            room, count = room + term["cells"], count + 1
+    return count
+
+
+@inlined
+def _aim_at_table(bench: Bench, axes: int, t: int, size: int, target: int, arena: Floats) -> None:
+    """Give the separator's term the variable's axis too."""
+    bench.strides[t * axes] = bench.terms[t]["cells"]
+    bench.terms[t]["cells"] *= size
+    _aim(bench, t, target, arena)
+
+
+@inlined
+def _aim(bench: Bench, t: int, target: int, arena: Floats) -> None:
+    bench.terms[t]["target"] = target
+    fill(arena[target : target + bench.terms[t]["cells"]], math.inf)

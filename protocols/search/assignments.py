@@ -16,7 +16,7 @@ from ...graphs.factors import Flags, Floats, Ints, Longs
 from ...graphs.structure.depth_first import Outline
 from ...graphs.structure.minibuckets import term_scope
 from ...graphs.structure.tree import ROOT, Tree, separator_of
-from ..minibuckets import Elimination, clique_work, place_of, sent_from, sums_given
+from ..minibuckets import Elimination, clique_work, place_of, sent_from, shortfalls
 from .frontier import Words
 from .space import Moves, States, StateSpace
 
@@ -132,10 +132,9 @@ class Assignments(StateSpace):
         base = self._bound.buckets.base
         cliques = np.arange(self._outline.lows[base + c] - base, c + 1)
         rows, back = np.unique(given.astype(np.int32), axis=0, return_inverse=True)
-        scope, out = self._variables[self._above(c)], np.empty(len(rows))
-        sums_given(self._exact, self._bound, cliques, scope, np.ascontiguousarray(rows), out)
+        scope, rows = self._variables[self._above(c)], np.ascontiguousarray(rows)
         self.summing += len(rows) * (self._work[c + 1] - self._work[cliques[0]])
-        return out[back.ravel()]
+        return shortfalls(self._exact, self._bound, cliques, scope, rows)[back.ravel()]
 
 
 @kernel

@@ -52,6 +52,7 @@ class Part:
     Attributes:
         guess: some answer, which is forbidden if `best` has none; None until the first is found.
         split: whether the last round's mini-buckets were.
+        cramped: whether its search was short of memory.
     """
 
     def __init__(self, setting: Setting, cliques: range, best: Best) -> None:
@@ -64,12 +65,14 @@ class Part:
         self._effort = max(FIRST_EFFORT, LARGEST_CLIQUE * len(cliques) * narrow)
         self.guess: Ints | None = None
         self.split = self.cramped = self._ended = False
+        self._full = True  # whether the memory allows no larger mini-buckets
 
     @property
     def finished(self) -> bool:
-        return self.best.proved or self.cramped or self._ended
+        return self.best.proved or self._ended
 
-    def exact_bytes(self) -> float:
+    @cached_property
+    def _exact_bytes(self) -> float:
         """For plain elimination."""
         if self.cells > 2.0**40:
             return 8 * float(self._entries.sum())
@@ -83,7 +86,7 @@ class Part:
     def improve(self, tables: Tables, seconds: float) -> Iterator[None]:
         """One round, which may be abandoned at any yield. Its mini-buckets take under `seconds`."""
         setting, best = self._setting, self.best
-        buckets = self._chosen(seconds)
+        buckets, self.cramped = self._chosen(seconds), False
         given = self._given if self._splits_a_sum(buckets) else None
         size, memory = (
             int(arena_size(buckets, self._weights)),
@@ -132,7 +135,8 @@ class Part:
                 return
             yield
         self.cramped = search.cramped and not self.best.proved
-        self._ended = not self.split or self._effort >= _HASTY_EFFORT
+        spent_out = self._effort >= _HASTY_EFFORT if hasty else self._full
+        self._ended = spent_out or not self.split
 
     def _chosen(self, seconds: float) -> MiniBuckets:
         """The largest mini-buckets that the effort, the time and the memory allow."""
@@ -141,10 +145,10 @@ class Part:
             self._effort = max(self._effort, 4 * self._given.cells)
         insisting = setting.options.method == "exact"
         if insisting or self.cells <= min(2 * self._effort, most):
-            if (needed := self.exact_bytes()) <= setting.memory:
+            if self._exact_bytes <= setting.memory:
                 return self._buckets(math.inf)
             if insisting:
-                raise self._too_large("to be exact", needed)
+                raise self._too_large("to be exact", self._exact_bytes)
         chosen = self._buckets(0)
         if (needed := self._bytes(chosen)) > setting.memory:
             raise self._too_large("for the smallest mini-buckets", needed)
@@ -152,10 +156,11 @@ class Part:
         cells, low, high = min(self._effort / _PASSES, most / 8), 0, 40  # exponents of the limit
         while high > low + 1:
             buckets = self._buckets(2.0 ** (middle := (low + high) // 2))
-            if buckets.cells <= cells and self._bytes(buckets) <= setting.memory / 2:
+            fits = self._bytes(buckets) <= setting.memory / 2
+            if fits and buckets.cells <= cells:
                 chosen, low = buckets, middle
             else:
-                high = middle
+                high, self._full = middle, not fits and self._exact_bytes > setting.memory
         return chosen
 
     @cached_property

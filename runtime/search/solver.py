@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ def solve_by_search(
     queried = None if query is None else _queried(model, query)
     run.loading()
     job = _job(flat, queried, count or 1, run.options)
-    with run.interrupt.deferred():
+    with nullcontext() if run.options.method == "exact" else run.interrupt.deferred():
         rows, energies, bound, exact, stopped_by = job.solve(run)
     if queried is not None:
         rows[:, ~queried] = FREE
