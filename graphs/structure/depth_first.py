@@ -1,6 +1,5 @@
 """A junction tree of all the variables, numbered so that a search can walk it depth first."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +12,9 @@ from .greedy import MOST_BITS
 from .hypergraph import hypergraph
 from .ordering import improve_orders
 from .sweep import sweep_components
-from .tree import LEFT_OVER, ROOT, Tree, junction_tree, label_components, left_over_scopes
+from .tree import LEFT_OVER, ROOT, Guard, Tree, junction_tree, label_components, left_over_scopes
 
-Guard = Callable[[float], None]  # is told the bytes that are about to be needed
-
-_BYTES_PER_MEMBER = 20  # of a clique, while the tree is built and rebuilt
+_BYTES_PER_MEMBER = 4  # of a clique
 
 
 class Outline(NamedTuple):
@@ -36,13 +33,13 @@ def outline(
     rest, left = factors, active
     if summed.any():
         order = _order(factors, active, sizes, summed & (sizes > 1), limit, guard)
-        below = junction_tree(factors, active, sizes, order)
-        messages = left_over_scopes(below, factors.states)[1]
-        rest = factors.joined(messages)
+        below = junction_tree(factors, active, sizes, order, guard)
+        messages = left_over_scopes(below, np.ones_like(sizes))[1]  # their tables may be vast
+        rest = factors.joined(messages._replace(states=factors.states))
         left = np.concatenate([below.homes == LEFT_OVER, np.ones(len(messages.form), bool)])
     order = np.concatenate([order, _order(rest, left, sizes, ~summed & (sizes > 1), limit, guard)])
 
-    tree = junction_tree(factors, active, sizes, order)
+    tree = junction_tree(factors, active, sizes, order, guard)
     parents, counts = tree.cliques["parent"].astype(np.int64), np.ones(len(order))
     cells = tree.cliques["entries"].clip(max=2.0**MOST_BITS) * sizes[order]
     for values in counts, cells:

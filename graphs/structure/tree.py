@@ -5,6 +5,7 @@ over its separator to the clique of whichever of those variables goes first. The
 short: then some messages, and some factors, are left over for the variables that remain.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,12 @@ class Tree(NamedTuple):
     ranks: Ints  # [variables]: its clique, or at least len(cliques) if it remains
 
 
-def junction_tree(factors: Factors, active: Flags, sizes: Ints, order: Ints) -> Tree:
+Guard = Callable[[float], None]  # is told the bytes that are about to be needed
+
+
+def junction_tree(
+    factors: Factors, active: Flags, sizes: Ints, order: Ints, guard: Guard = lambda _: None
+) -> Tree:
     """Variables of size 1 are left out."""
     homes, tenants = np.empty((2, len(active)), np.int32)
     ranks, marks = np.empty((2, len(sizes)), np.int32)
@@ -51,6 +57,7 @@ def junction_tree(factors: Factors, active: Flags, sizes: Ints, order: Ints) -> 
         tree = Tree(cliques, starts, np.empty(room, np.int32), homes, tenants, ranks)
         if (housed := _build(factors, active, sizes, order, tree, marks)) >= 0:
             return tree._replace(tenants=tenants[:housed])
+        guard(20 * room)
         room *= 4
 
 

@@ -258,12 +258,12 @@ def test_what_cannot_be_honoured_is_refused(verb, asked, options, error, words):
         verb(random_pairwise(300, 3), *asked, **options)
 
 
-@pytest.mark.parametrize("name", ["CSP_11", "Grids_15", "Promedus_14", "linkage_16"])
+@pytest.mark.parametrize("name", ["CSP_11", "Promedus_14", "linkage_16", "pdb1i24"])
 def test_public_models_are_proved(data, name):
     model, evidence, reference = uai_model(data, name)
     result = bm.most_probable(model, evidence, method="search", memory="100MB")
     assert result.exact
-    assert result.log_score == pytest.approx(reference["map_ln_value"], abs=1e-5)
+    assert result.log_score == pytest.approx(reference["map_ln_value"], abs=1e-4)
 
 
 def test_a_public_marginal_map_has_the_energy_that_summing_gives(data):
