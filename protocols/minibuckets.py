@@ -84,7 +84,8 @@ class Elimination(NamedTuple):
     @property
     def tunable(self) -> Flags:
         """The cliques whose messages `tighten` changes."""
-        return self.buckets.loose & (self.weights == 0)
+        tunable: Flags = self.buckets.loose & (self.weights == 0)
+        return tunable
 
     def eliminate(self) -> Iterator[float]:
         """The first pass forwards. Like `tighten`, it yields the cells that it has been through."""
@@ -224,7 +225,7 @@ def _pass(work: Elimination, cliques: Longs, step: int, given: _Given) -> None:
                     _aim_at_table(work.bench, axes, terms - 1, size, table, arena)
                 else:
                     _aim(work.bench, 0 if matching else terms - 1, target, arena)
-                contract(np.int8(MIN), arena, work.bench, axes, terms)
+                contract(MIN, arena, work.bench, axes, terms)
                 if repliers:
                     _reply(work.bench, terms, repliers, arena)
                 elif weight:

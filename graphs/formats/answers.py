@@ -62,7 +62,8 @@ def _read_states(numbers: Numbers) -> Longs:
 
 def _read_pairs(numbers: Numbers) -> dict[int, int]:
     pairs = numbers.take(2 * numbers.count("variables"), "the variables and their states")
-    return dict(numbers.wholes(pairs, "a variable or its state").reshape(-1, 2).tolist())
+    words = numbers.wholes(pairs, "a variable or its state").tolist()
+    return dict(zip(words[::2], words[1::2], strict=True))
 
 
 def _marginal_words(marginals: Any) -> Iterable[object]:

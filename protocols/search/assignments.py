@@ -106,7 +106,7 @@ class Assignments(StateSpace):
     def answer(self, actions: Ints) -> Ints:
         self._digits[self._variables[self._packing.layers]] = actions
         _descend(self._bound, self._searched, self._digits, self._scores)
-        return self._digits[self._variables]
+        return self._digits.take(self._variables)
 
     def traced_back(self) -> tuple[Ints, float]:
         """The answer that elimination gives, and its cost. It is the best if nothing is split."""

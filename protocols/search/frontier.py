@@ -167,7 +167,7 @@ def _pop(heap: Longs, keys: Floats, below: float, nodes: Longs) -> int:
     for count in range(len(nodes)):
         if keys[heap[0]] >= below:
             return count
-        nodes[count], size, place = heap[0], len(heap) - count - 1, np.int64(0)
+        nodes[count], size, place = heap[0], len(heap) - count - 1, 0
         while 2 * place + 1 < size:
             child = 2 * place + 1
             child += child + 1 < size and _before(keys, heap[child + 1], heap[child])

@@ -33,7 +33,7 @@ class _Nodes(NamedTuple):
     steps: Ints  # for the trail
 
     def take(self, chosen: NDArray[Any]) -> "_Nodes":
-        return _Nodes(*[column.take(chosen, axis=0) for column in self])
+        return _Nodes._make([column.take(chosen, axis=0) for column in self])
 
 
 def greedy(space: StateSpace, best: Best, memory: float) -> Steps:

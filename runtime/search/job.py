@@ -151,7 +151,7 @@ class Job:
         problem, order = self._problem, self._outline.tree.cliques["variable"]
         digits, chosen = np.zeros((len(costs), len(problem.sizes)), np.int32), np.arange(len(costs))
         for part, ours, theirs in reversed(picks):
-            answers = np.array(part.best.answers or [part.guess])
+            answers = np.array(part.best.answers) if part.best.costs else np.array([part.guess])
             digits[:, order[part.cliques.start : part.cliques.stop]] = answers[theirs[chosen]]
             chosen = ours[chosen]
         rows = states_of(problem, digits.T)[:, : self._variables]
