@@ -15,11 +15,12 @@ from ..graphs.errors import OptionError
 from ..graphs.partitions import PARTITIONS, Parts
 from ..graphs.suggestions import suggestion
 from ..protocols.schedules import COLLECT_DISTRIBUTE, SCHEDULES
+from ..protocols.search.strategies import STRATEGIES
 from ..protocols.shard import Schedule
 
 FilePath = str | os.PathLike[str]
 
-METHODS = ("auto", "exact", "bp", "trws", "ilp", "gibbs", "enumeration")
+METHODS = ("auto", "exact", "bp", "trws", "search", "ilp", "gibbs", "enumeration")
 PROPAGATIONS = ("hugin", "shafer-shenoy")
 GIBBS_TOL = 0.01  # its default, as the standard error of a probability
 _NOT_FOR_GIBBS = "propagation schedule partition workers damping levels checkpoint checkpoint_every"
@@ -60,6 +61,8 @@ class Options:
         seed: for `sample` and "gibbs".
         chains: how many "gibbs" runs side by side; by default 16.
         progress: whether to draw a progress bar on stderr.
+        strategy: of a search: "branch-and-bound" (the default), "a-star", "beam" or "greedy".
+        beam_width: how many paths the strategy "beam" keeps. By default 1,024.
     """
 
     method: str = "auto"
@@ -85,6 +88,8 @@ class Options:
     seed: int | None = None
     progress: bool = False
     chains: int | None = None
+    strategy: str | None = None
+    beam_width: int | None = None
 
     def __post_init__(self) -> None:
         _require_known("method", self.method, METHODS)
@@ -95,13 +100,17 @@ class Options:
             _require_known("partition", self.partition, PARTITIONS)
         elif not isinstance(self.partition, Parts | None):
             object.__setattr__(self, "partition", Parts(self.partition))
-        for name in "workers", "threads", "max_iterations", "levels", "seed":
+        for name in "workers", "threads", "max_iterations", "levels", "seed", "beam_width":
             if (count := getattr(self, name)) is not None:
                 object.__setattr__(self, name, whole_option(name, count, int(name != "seed")))
         limits = {"tol": math.inf} | ({} if self.damping is None else {"damping": 1})
         object.__setattr__(self, "retries", whole_option("retries", self.retries, 0))
         limits["patience"] = math.inf
         limits |= {n: math.inf for n in ("checkpoint_every", "gap") if getattr(self, n) is not None}
+        if self.strategy is not None:
+            _require_known("strategy", self.strategy, STRATEGIES)
+        if self.beam_width is not None and self.strategy != "beam":
+            raise OptionError('beam_width is for strategy="beam"')
         if self.time_limit not in (None, math.inf):
             limits["time_limit"] = math.inf
         for name, limit in limits.items():

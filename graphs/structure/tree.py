@@ -5,6 +5,7 @@ over its separator to the clique of whichever of those variables goes first. The
 short: then some messages, and some factors, are left over for the variables that remain.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,12 @@ class Tree(NamedTuple):
     ranks: Ints  # [variables]: its clique, or at least len(cliques) if it remains
 
 
-def junction_tree(factors: Factors, active: Flags, sizes: Ints, order: Ints) -> Tree:
+Guard = Callable[[float], None]  # is told the bytes that are about to be needed
+
+
+def junction_tree(
+    factors: Factors, active: Flags, sizes: Ints, order: Ints, guard: Guard = lambda _: None
+) -> Tree:
     """Variables of size 1 are left out."""
     homes, tenants = np.empty((2, len(active)), np.int32)
     ranks, marks = np.empty((2, len(sizes)), np.int32)
@@ -51,6 +57,7 @@ def junction_tree(factors: Factors, active: Flags, sizes: Ints, order: Ints) -> 
         tree = Tree(cliques, starts, np.empty(room, np.int32), homes, tenants, ranks)
         if (housed := _build(factors, active, sizes, order, tree, marks)) >= 0:
             return tree._replace(tenants=tenants[:housed])
+        guard(20 * room)
         room *= 4
 
 
@@ -83,15 +90,15 @@ def _build(
             return -1
         clique = tree.cliques[c]
         tree.starts[c + 1] = tree.starts[c]
-        _include(tree, c, order[c : c + 1], marks)
+        include(tree, c, order[c : c + 1], marks)
         for place in range(clique["first"], clique["last"]):
             for v in scope_of(factors, fetch_scopes(factors, tree.tenants[:housed], place, 1)):
                 for column in sizes, marks, tree.ranks:
                     prefetch(column, v)
-            _include(tree, c, scope_of(factors, tree.tenants[place]), marks)
+            include(tree, c, scope_of(factors, tree.tenants[place]), marks)
         child = clique["child"]
         while child >= 0:
-            _include(tree, c, separator_of(tree, child), marks)
+            include(tree, c, separator_of(tree, child), marks)
             child = tree.cliques[child]["sibling"]
         clique["entries"] = 1.0
         for v in separator_of(tree, c):
@@ -134,8 +141,8 @@ def _home(tree: Tree, scope: Ints) -> int:
 
 
 @inlined
-def _include(tree: Tree, c: int, scope: Ints, marks: Ints) -> None:
-    """Add to the last clique, keeping it sorted."""
+def include(tree: Any, c: int, scope: Ints, marks: Ints) -> None:
+    """Add to the last clique, or to any last scope that has `ranks`, keeping it sorted."""
     for v in scope:
         if tree.ranks[v] != _NEVER and marks[v] != c:
             marks[v], place = c, tree.starts[c + 1]
