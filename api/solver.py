@@ -169,7 +169,7 @@ class Solver:
         self.close()
 
     def _ask(self, question: Question, evidence: Evidence, changes: dict[str, Any]) -> Result:
-        self._require_no_search(changes)
+        self._refuse_what_it_would_ignore(changes)
 
         def solve(run: Run) -> Result:
             if isinstance(self.model, Grid):
@@ -187,7 +187,7 @@ class Solver:
             )
         return _warned(self._run(partial(solve_by_search, self.model, evidence, **ask), changes))
 
-    def _require_no_search(self, changes: dict[str, Any]) -> None:
+    def _refuse_what_it_would_ignore(self, changes: dict[str, Any]) -> None:
         options = self._options(changes)
         if options.method == "search":
             raise OptionError("the method 'search' is for most_probable, top_k and marginal_map")
@@ -244,7 +244,7 @@ class Solver:
         return self.model
 
     def _exact(self, verb: str, changes: dict[str, Any]) -> dict[str, Any]:
-        self._require_no_search(changes)
+        self._refuse_what_it_would_ignore(changes)
         method = self.options.changed(changes).method
         if method == "bp" or (method == "gibbs" and verb != "sample"):
             raise OptionError(f"{verb} is always exact, so it cannot use the method {method!r}")

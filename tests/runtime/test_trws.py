@@ -122,5 +122,5 @@ def test_what_it_cannot_do_is_refused():
         bm.most_probable(bm.FactorGraph.from_grid(grid), method="trws")
     with pytest.raises(bm.OptionError, match="no damping"):
         bm.most_probable(grid, method="trws", damping=0.5)
-    with pytest.raises(bm.OptionError, match="no gap"):
+    with pytest.raises(bm.OptionError, match="has no gap"):
         bm.most_probable(grid, method="bp", gap=0.1)
