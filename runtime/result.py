@@ -126,7 +126,7 @@ class Result:
             return "exact"
         if self.iterations is None and self.lower_bound is not None:
             why = f" (stopped by {self.stopped_by})" if self.stopped_by else ""
-            return f"approximate, with the lower bound {self.lower_bound:.10g}{why}"
+            return f"approximate, not proved best; the lower bound is {self.lower_bound:.10g}{why}"
         parts, share = self.components, "" if self.gap is None else f"; gap {self.gap:.3%}"
         if isinstance(parts, Components) and parts.wide < len(parts):
             share += f"; exact in {len(parts) - parts.wide:,} of {len(parts):,} components"
