@@ -137,7 +137,4 @@ class StoredShard(GraphShard):
         try:
             yield
         except Contradiction as error:
-            variable = self._variables[error.variable]
-            raise ImpossibleEvidence(
-                f"the evidence and the hard zeros leave no state for variable {variable}"
-            ) from None
+            raise error.named(lambda v: f"state for variable {self._variables[v]}") from None

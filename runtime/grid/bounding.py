@@ -83,9 +83,8 @@ class Bounding(Rounds):
 
     def _polish(self) -> None:
         """For no longer than the run so far, and slowly at first."""
-        affordable = (
-            (self._pace or 1.0) * self._whole.seconds_left / 2
-        )  # the other half goes on looking
+        # The other half of the time goes on looking.
+        affordable = (self._pace or 1.0) * self._whole.seconds_left / 2
         count = min(self._last.iterations, _MOST_POLISHES, affordable)
         boosts = 1 + np.linspace(0, 1, int(max(count, _FEWEST_POLISHES)) + 1)[1:] ** 2.5
         for first in range(0, len(boosts), _POLISHES_A_LOOK):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...graphs.columns import starts_of
-from ...graphs.errors import ImpossibleEvidence, OptionError, TooLarge
+from ...graphs.errors import OptionError, TooLarge
 from ...graphs.evidence import evidence_costs
 from ...graphs.factor_graph import FactorGraph
 from ...graphs.factors import Factors
@@ -18,7 +18,8 @@ from ...protocols.ilp.encoding import entry_count
 from ...protocols.problem import Contradiction, shrink
 from ..answers import Assignment
 from ..driver import Run
-from ..grid.conversion import can_convert, conversion_bytes
+from ..graph.named import naming
+from ..grid.conversion import can_convert, conversion_bytes, pixel_naming
 from ..grid.planner import describe
 from ..options import Options
 from ..plan import Plan, size_text, vast
@@ -79,10 +80,9 @@ def solve_ilp(model: Model, evidence: Any, run: Run) -> Result:
     try:
         problem = shrink(factors, unary.copy())
     except Contradiction as error:
-        what = f"state for variable {graph.variables.name(error.variable)!r}"
-        if isinstance(model, Grid):
-            what = f"label for pixel {divmod(error.variable, model.shape[1])}"
-        raise ImpossibleEvidence(f"the evidence and the hard zeros leave no {what}") from None
+        raise error.named(
+            pixel_naming(model) if isinstance(model, Grid) else naming(graph)
+        ) from None
     best, bound, exact, converged = prove(problem, graph.constraints, run)
     energy = float(unary[starts_of(factors.states)[:-1] + best].sum()) + graph.energy(best)
     exact &= energy < math.inf
