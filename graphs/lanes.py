@@ -2,6 +2,7 @@
 
 A `Lanes` value holds one number for each of several pixels, and LLVM lowers its arithmetic to
 AVX-512, AVX2 or NEON, so no kernel depends on auto-vectorisation. Plain numbers are broadcast.
+A lone float64 serves as one lane, so the same semirings and recurrences run on exact scalars.
 The functions and protocols here exist only inside compiled code.
 """
 
@@ -30,7 +31,7 @@ class Mask(Protocol):
 
 
 class Lanes(Protocol):
-    """`WIDTH` or `WIDE` numbers. Arithmetic is float32; int32 lanes only index and select."""
+    """Some floats, as precise as the array that they came from. int32 lanes only index."""
 
     def __add__(self, other: Operand) -> Lanes: ...
     def __radd__(self, other: float) -> Lanes: ...
@@ -146,6 +147,24 @@ def _alike(*args: Any) -> Any:
     return lanes and lanes(*[lanes] * len(args))
 
 
+def _lanes_or_scalar(args: tuple[Any, ...]) -> Any:
+    return _lanes_among(args) or types.float64
+
+
+def _lanewise(*args: Any) -> Any:
+    lanes = _lanes_or_scalar(args)
+    return lanes(*[lanes] * len(args))
+
+
+def _element(kind: Any) -> Any:
+    return kind.element if isinstance(kind, ir.VectorType) else kind
+
+
+def _shaped(element: Any, like: Any) -> Any:
+    """The LLVM type with as many of that element as the type `like` has."""
+    return ir.VectorType(element, like.count) if isinstance(like, ir.VectorType) else element
+
+
 def _comparing(*args: Any) -> Any:
     lanes = _lanes_among(args)
     return lanes and _LanesType(types.boolean, lanes.width)(lanes, lanes)
@@ -159,7 +178,8 @@ def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *values: Any) -> Any:
         vector = values[0].type
         kind = ir.FunctionType(vector, [vector] * len(values))
-        full_name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
+        count = f"v{vector.count}" if isinstance(vector, ir.VectorType) else ""
+        full_name = f"llvm.{name}.{count}{_element(vector).intrinsic_name}"
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), values)
 
     return emit
@@ -182,19 +202,25 @@ _primitive(
     _comparing, lambda builder, a, b: builder.fcmp_ordered(">", a, b), operator.gt, _LanesType
 )
 
+
+def _lesser(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _greater(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
 # Both give their second argument if the first is NaN.
-minimum: Callable[[Operand, Operand], Lanes] = _primitive(
-    _alike, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b)
-)
-maximum: Callable[[Operand, Operand], Lanes] = _primitive(
-    _alike, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
-)
-multiply_add: Callable[[Operand, Operand, Operand], Lanes] = _primitive(_alike, _llvm("fmuladd"))
+minimum: Callable[[Operand, Operand], Lanes] = _primitive(_lanewise, _lesser)
+maximum: Callable[[Operand, Operand], Lanes] = _primitive(_lanewise, _greater)
+multiply_add: Callable[[Operand, Operand, Operand], Lanes] = _primitive(_lanewise, _llvm("fmuladd"))
 where: Callable[[Mask, Operand, Operand], Lanes] = _primitive(
-    lambda mask, *choices: (lanes := _lanes_among(choices))(mask, lanes, lanes), ir.IRBuilder.select
+    lambda mask, *choices: (lanes := _lanes_or_scalar(choices))(mask, lanes, lanes),
+    ir.IRBuilder.select,
 )
 # full_like(lanes, number)
-full_like: Callable[[Lanes, float], Lanes] = _primitive(_alike, lambda builder, _, value: value)
+full_like: Callable[[Lanes, float], Lanes] = _primitive(_lanewise, lambda builder, _, value: value)
 as_int: Callable[[Lanes], Lanes] = _primitive(
     _INTS, lambda builder, floats: builder.fptosi(floats, ir.VectorType(_INT, WIDTH))
 )
@@ -204,14 +230,26 @@ def _bits_of(builder: Any, mask: Any) -> Any:
     return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64))
 
 
-def _greatest(builder: Any, lanes: Any) -> Any:
-    while (half := lanes.type.count // 2) > 0:
-        a, b = (_shuffle(builder, lanes, lanes, range(i, i + half)) for i in (0, half))
-        lanes = builder.select(builder.fcmp_ordered(">", a, b), a, b)
-    return builder.extract_element(lanes, _INT(0))
+def _across(combine: Callable[..., Any]) -> Any:
+    def emit(builder: Any, lanes: Any) -> Any:
+        while (half := lanes.type.count // 2) > 0:
+            halves = (_shuffle(builder, lanes, lanes, range(i, i + half)) for i in (0, half))
+            lanes = combine(builder, *halves)
+        return builder.extract_element(lanes, _INT(0))
+
+    return _primitive(lambda lanes: lanes.dtype(lanes), emit)
 
 
-greatest: Callable[[Lanes], float] = _primitive(types.float32, _greatest)
+greatest: Callable[[Lanes], float] = _across(_greater)
+least: Callable[[Lanes], float] = _across(_lesser)
+lane_sum: Callable[[Lanes], float] = _across(ir.IRBuilder.fadd)
+# These two are known when compiling, so a branch on them costs nothing.
+lane_count: Callable[[Operand], int] = _primitive(
+    types.intp, lambda _, lanes: cgutils.intp_t(getattr(lanes.type, "count", 1))
+)
+is_double: Callable[[Operand], bool] = _primitive(
+    types.boolean, lambda _, lanes: cgutils.bool_t(_element(lanes.type) == ir.DoubleType())
+)
 # A uint64 with a bit for each lane.
 bits_of: Callable[[Mask], Any] = _primitive(types.uint64, _bits_of)
 # Where the lowest set bit of a uint64 is.
@@ -220,22 +258,28 @@ lowest_bit: Callable[[Any], int] = _primitive(
 )
 
 
+def _format(floats: Any) -> tuple[Any, int, int]:
+    """The integers of the same size, the exponent's bias, and the bits of the fraction."""
+    bits, bias, fraction = (64, 1023, 52) if _element(floats) == ir.DoubleType() else (32, 127, 23)
+    return _shaped(ir.IntType(bits), floats), bias, fraction
+
+
 def _power_of_two(builder: Any, whole: Any) -> Any:
-    ints = ir.VectorType(_INT, whole.type.count)
-    biased = builder.add(builder.fptosi(whole, ints), ints(127))
-    return builder.bitcast(builder.shl(biased, ints(23)), whole.type)
+    (words, bias, fraction), ints = _format(whole.type), _shaped(_INT, whole.type)
+    biased = builder.zext(builder.add(builder.fptosi(whole, ints), ints(bias)), words)
+    return builder.bitcast(builder.shl(biased, words(fraction)), whole.type)
 
 
 def _exponent(builder: Any, positive: Any) -> Any:
-    ints = ir.VectorType(_INT, positive.type.count)
-    biased = builder.lshr(builder.bitcast(positive, ints), ints(23))
-    return builder.sitofp(builder.sub(biased, ints(127)), positive.type)
+    (words, bias, fraction), ints = _format(positive.type), _shaped(_INT, positive.type)
+    biased = builder.trunc(builder.lshr(builder.bitcast(positive, words), words(fraction)), ints)
+    return builder.sitofp(builder.sub(biased, ints(bias)), positive.type)
 
 
-# 2 ** n for whole n in [-126, 127], and 0 for n = -127.
-power_of_two: Callable[[Lanes], Lanes] = _primitive(_alike, _power_of_two)
+# 2 ** n for whole n in the normal range, and 0 for the n just below that.
+power_of_two: Callable[[Lanes], Lanes] = _primitive(_lanewise, _power_of_two)
 # floor(log2(x)) for positive x.
-exponent: Callable[[Lanes], Lanes] = _primitive(_alike, _exponent)
+exponent: Callable[[Lanes], Lanes] = _primitive(_lanewise, _exponent)
 
 
 def _uniform(builder: Any, bits: Any, first: Any) -> Any:
@@ -331,6 +375,10 @@ def _pointer(width: int) -> Any:
     return _primitive(typing, emit)
 
 
+def _pointer_like(builder: Any, lanes: Any, array: Any, *index: Any) -> Any:
+    return builder.bitcast(_address(builder, array, *index), lanes.type.as_pointer())
+
+
 def _gather(builder: Any, pointer: Any, offsets: Any) -> Any:
     vector = pointer.type.pointee
     base, result = builder.bitcast(pointer, vector.element.as_pointer()), vector(None)
@@ -354,7 +402,15 @@ prefetch: Callable[[Any, Any], None] = _primitive(
 # vectors(array, *index) points at array[index], with zeros for any axes left over.
 vectors: Callable[..., Vectors] = _pointer(WIDTH)
 wide_vectors: Callable[..., Vectors] = _pointer(WIDE)
-couples: Callable[..., Vectors] = _pointer(2)  # which may be of float64
+# These have the same sizes on every processor.
+couples: Callable[..., Vectors] = _pointer(2)
+quads: Callable[..., Vectors] = _pointer(4)
+sixteens: Callable[..., Vectors] = _pointer(16)
+# vectors_like(lanes, array, *index) points at vectors of as many numbers as those lanes.
+vectors_like: Callable[..., Vectors] = _primitive(
+    lambda lanes, array, *index: _VectorsType(lanes)(lanes, array, *[types.intp] * len(index)),
+    _pointer_like,
+)
 # gather(pointer, offsets): each lane loads the number that many places past the pointer.
 gather: Callable[[Vectors, Lanes], Lanes] = _primitive(lambda to, _: to.lanes(to, _INTS), _gather)
 

@@ -1,4 +1,4 @@
-"""exp and log on lanes, to float32 precision, and control of subnormal numbers."""
+"""exp and log on lanes, to their own precision, and control of subnormal numbers."""
 
 import math
 import platform
@@ -10,40 +10,65 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ..graphs.compiling import inlined
-from ..graphs.lanes import Lanes, exponent, full_like, maximum, minimum, multiply_add, power_of_two
+from ..graphs.lanes import (
+    Lanes,
+    exponent,
+    full_like,
+    is_double,
+    maximum,
+    minimum,
+    multiply_add,
+    power_of_two,
+)
 
 LN_2 = math.log(2)
 # ln 2 in two parts, the first so short that its multiples are exact.
 _LN_2_HIGH = 355 / 512
 _LN_2_LOW = LN_2 - _LN_2_HIGH
-_ROUNDER = 1.5 * 2**23  # adding and removing this rounds a float32 to a whole number
+# Each series has its float32 terms, and those that float64 needs before them. The highest is first.
+_EXP = tuple(1 / math.factorial(n) for n in range(13, -1, -1))
+_EXP_FINE, _EXP_COARSE = _EXP[:7], _EXP[7:]
+_ARTANH = tuple(2 / n for n in range(33, 0, -2))
+_ARTANH_FINE, _ARTANH_COARSE = _ARTANH[:11], _ARTANH[11:]
+
+
+@inlined
+def _series(x: Lanes, fine: tuple[float, ...], coarse: tuple[float, ...]) -> Lanes:
+    total = full_like(x, fine[0] if is_double(x) else fine[-1])
+    if is_double(x):
+        for term in fine[1:]:
+            total = multiply_add(total, x, term)
+    for term in coarse:
+        total = multiply_add(total, x, term)
+    return total
+
+
+@inlined
+def smallest(like: Lanes) -> float:
+    """The least normal number of that precision."""
+    return 2.0**-1022 if is_double(like) else 2.0**-126
 
 
 @inlined
 def exp(x: Lanes) -> Lanes:
-    """e ** x for x up to 88; exactly 0 below -88 and for NaN."""
-    x = maximum(x, -127 * LN_2)
-    whole = multiply_add(x, 1 / LN_2, _ROUNDER) - _ROUNDER
+    """e ** x for x up to 88, or 709 in float64; exactly 0 below minus that, and for NaN."""
+    x = maximum(x, (-1023 if is_double(x) else -127) * LN_2)
+    rounder = 1.5 * 2**52 if is_double(x) else 1.5 * 2**23  # adding this leaves no fraction
+    whole = multiply_add(x, 1 / LN_2, rounder) - rounder
     rest = multiply_add(whole, -_LN_2_LOW, multiply_add(whole, -_LN_2_HIGH, x))
-    series = full_like(x, 1 / 5040)
-    for term in 1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0:
-        series = multiply_add(series, rest, term)
-    return series * power_of_two(whole)
+    return _series(rest, _EXP_FINE, _EXP_COARSE) * power_of_two(whole)
 
 
 @inlined
 def log1p(x: Lanes) -> Lanes:
     """ln(1 + x) for x in [0, 1], as 2 artanh(x / (2 + x))."""
     z = x / (x + 2.0)
-    series = full_like(x, 2 / 13)
-    for term in 2 / 11, 2 / 9, 2 / 7, 2 / 5, 2 / 3, 2.0:
-        series = multiply_add(series, z * z, term)
-    return series * z
+    return _series(z * z, _ARTANH_FINE, _ARTANH_COARSE) * z
 
 
 @inlined
 def log(x: Lanes) -> Lanes:
-    """ln x for normal positive x below 2 ** 127."""
+    """ln x for normal positive x below half the largest number."""
     whole = exponent(x)
     return multiply_add(whole, LN_2, log1p(x * power_of_two(0.0 - whole) - 1.0))
 

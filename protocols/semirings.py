@@ -1,4 +1,4 @@
-"""The three arithmetics that messages are computed in, on float32 lanes.
+"""The three arithmetics that messages are computed in, on lanes of either precision or on scalars.
 
 |             | a value is        | add                  | times | used for                      |
 |-------------|-------------------|----------------------|-------|-------------------------------|
@@ -16,12 +16,11 @@ from typing import NamedTuple
 
 from ..graphs.compiling import inlined, with_methods
 from ..graphs.lanes import Lanes, Operand, maximum, minimum, multiply_add, where
-from .elementary import exp, log, soft_minimum
+from .elementary import exp, log, smallest, soft_minimum
 
 INFINITY = math.inf
 # Finite costs stop here, so that overflow can never forge a hard zero.
 LARGEST_COST = 1e34
-_SMALLEST_PROBABILITY = 2.0**-126
 
 # With couplings up to this cost, the four messages into a pixel span at most e^64. What
 # underflows, below e^-87 of a pixel's best label, then stays under float32 precision.
@@ -70,6 +69,9 @@ class MinSum(NamedTuple):
     def from_cost(self, cost: Lanes) -> Lanes:
         return cost
 
+    def to_cost(self, value: Lanes) -> Lanes:
+        return value
+
     def change(self, old: Lanes, new: Lanes) -> Lanes:
         return _cost_change(old, new, self.unit)
 
@@ -89,13 +91,13 @@ class Scaled(NamedTuple):
         return multiply_add(a, b, total)
 
     def inverse(self, total: Lanes) -> Lanes:
-        return 1.0 / maximum(total, _SMALLEST_PROBABILITY)
+        return 1.0 / maximum(total, smallest(total))
 
     def from_cost(self, cost: Lanes) -> Lanes:
         return exp(0.0 - cost)
 
     def to_cost(self, value: Lanes) -> Lanes:
-        return where(value < _SMALLEST_PROBABILITY, INFINITY, 0.0 - log(value))
+        return where(value < smallest(value), INFINITY, 0.0 - log(value))
 
     def probability(self, value: Lanes) -> Lanes:
         return value
