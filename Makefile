@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 # A strict editable install links each source file, which mypy needs. A folder's time changes
 # when a file is added to it, so depending on the folders relinks at the right moments.
-SOURCES := $(shell find api graphs protocols runtime cluster -type d -not -name __pycache__)
+SOURCES := $(shell find api graphs protocols runtime cluster learning -type d -not -name __pycache__)
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt \
 	--config-settings editable_mode=strict --editable
 

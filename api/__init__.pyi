@@ -8,8 +8,10 @@ from .graphs.errors import ImpossibleEvidence as ImpossibleEvidence
 from .graphs.errors import InfeasibleConstraints as InfeasibleConstraints
 from .graphs.errors import Interrupted as Interrupted
 from .graphs.errors import ModelError as ModelError
+from .graphs.errors import NoParse as NoParse
 from .graphs.errors import OptionError as OptionError
 from .graphs.errors import TooLarge as TooLarge
+from .graphs.errors import UnknownWord as UnknownWord
 from .graphs.evidence import Likelihood as Likelihood
 from .graphs.expressions import Condition as Condition
 from .graphs.expressions import Expression as Expression
@@ -24,6 +26,9 @@ from .graphs.formats.shards import read_shards as read_shards
 from .graphs.formats.shards import write_shards as write_shards
 from .graphs.gaussian.evidence import Readings as Readings
 from .graphs.gaussian.graph import GaussianGraph as GaussianGraph
+from .graphs.grammar.forest import Forest as Forest
+from .graphs.grammar.grammar import Grammar as Grammar
+from .graphs.grammar.trees import ParseTree as ParseTree
 from .graphs.grid import Grid as Grid
 from .graphs.images import read_image as read_image
 from .graphs.images import write_image as write_image
@@ -81,11 +86,15 @@ from .sensors.plots import plot_history as plot_history
 from .sensors.study import Study as Study
 from .sensors.verb import run_scenario as run_scenario
 from .solver import Solver as Solver
+from .solver import count as count
+from .solver import entropy as entropy
+from .solver import expected_counts as expected_counts
 from .solver import filtered as filtered
 from .solver import joint_marginal as joint_marginal
 from .solver import log_partition as log_partition
 from .solver import marginal_map as marginal_map
 from .solver import marginals as marginals
+from .solver import max_marginals as max_marginals
 from .solver import most_probable as most_probable
 from .solver import plan as plan
 from .solver import sample as sample

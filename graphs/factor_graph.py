@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -35,6 +35,8 @@ class FactorGraph:
     `potentials`, `log_potentials` and `costs`, with an axis for each variable of its scope.
     Arrays are copied, and a call that fails adds nothing.
     """
+
+    family: ClassVar = "discrete"
 
     def __init__(self) -> None:
         self.variables = Variables()

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -52,6 +52,8 @@ class Grid:
         edge_weights: w, as (vertical [H - 1, W], horizontal [H, W - 1]). 0 removes an edge.
         clamped: pixels with a fixed label, as {(row, column): label} or [H, W] with -1 for free.
     """
+
+    family: ClassVar = "discrete"
 
     def __init__(
         self,

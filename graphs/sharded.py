@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 
 class Listing(NamedTuple):
@@ -19,6 +19,8 @@ class Listing(NamedTuple):
 @dataclass(frozen=True)
 class ShardedGraph:
     """A factor graph that stays in its folder until each worker loads its own parts."""
+
+    family: ClassVar = "discrete"
 
     folder: Path
     variable_count: int

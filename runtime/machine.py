@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 _CGROUPS = Path("/sys/fs/cgroup")
-_RUN_BY_WORKERS = "graphs", "protocols", "runtime", "cluster"
+_RUN_BY_WORKERS = "graphs", "protocols", "runtime", "cluster", "learning"
 
 
 @functools.cache

@@ -47,6 +47,10 @@ METHODS = {
     "particle": Method(_SERIES, "particles"),
 }
 _APART = (*FILTERS, "robust")  # of no use to a discrete model on threads or workers
+_ONLY_FOR = dict.fromkeys(["max_marginals", "entropy", "expected_counts"], "chains and forests") | {
+    "filtered": "state-space models and chains",
+    "count": "a grammar's forests",
+}
 _RADIO = "network workers address max_iterations"
 _LOOPY_BY_RADIO = Method("most_probable marginals", f"{_RADIO} tol schedule damping")
 _ON_A_NETWORK = {
@@ -75,8 +79,10 @@ def settled(options: Options, given: Mapping[str, Any], verb: str, constrained: 
                 "honour; only most_probable can, with the method 'ilp' or 'auto'"
             )
         name, who = "ilp", "the method 'ilp', which the model's constraints need,"
-    if name in FILTERS or verb == "filtered":
-        raise OptionError(f"{who if name in FILTERS else verb} is for state-space models")
+    if name in FILTERS:
+        raise OptionError(f"{who} is for state-space models")
+    if verb in _ONLY_FOR:
+        raise OptionError(f"{verb} is for {_ONLY_FOR[verb]}")
     if verb != "plan" and verb not in (verbs := METHODS[name].verbs.split()):
         others = [
             repr(n) for n, m in METHODS.items() if verb in m.verbs.split() and n not in _APART
@@ -107,6 +113,19 @@ def settled_for_gaussians(options: Options, given: Mapping[str, Any], verb: str)
     require_only(options, "", "a GaussianGraph", f"{_ALWAYS} {_ROUNDS} schedule damping")
     options = settled(options, given, verb, constrained=False)
     return options if "tol" in given else replace(options, tol=GAUSSIAN_TOL)
+
+
+def settled_for_recurrences(
+    options: Options, verb: str, kind: str, verbs: Mapping[str, str]
+) -> Options:
+    """For a chain or a forest, which takes these `verbs`, each with some options of its own."""
+    if verb not in verbs:
+        raise OptionError(f"a {kind} has no {verb}; it takes {_listed(list(verbs))}")
+    if options.method not in ("auto", "exact"):
+        raise OptionError(f"a {kind} takes the method 'auto' or 'exact', not {options.method!r}")
+    always = "method memory progress threads warm_start seed"
+    require_only(options, verbs[verb], f"{verb} on a {kind}", always)
+    return replace(options, tol=0)  # nothing iterates, so nothing is to converge
 
 
 def wants_network(options: Options) -> bool:

@@ -23,6 +23,7 @@ from .methods import METHODS
 FilePath = str | os.PathLike[str]
 
 PROPAGATIONS = ("hugin", "shafer-shenoy")
+DECODERS = ("exact", "marginal", "hidden")
 _COUNTS = "workers", "threads", "max_iterations", "levels", "seed", "beam_width", "redundancy"
 _FOR_MESSAGES = "schedule", "damping", "partition", "levels", "checkpoint", "max_iterations"
 
@@ -72,6 +73,8 @@ class Options:
         network: a `Network` to simulate the solve on.
         redundancy: for "robust", how many nodes hold each clique of the prior; by default 2.
         particles: how many the method "particle" has. By default 1,000.
+        decoder: for `most_probable` on a chain or forest. "exact" is the default; "marginal" has
+            the most labels or spans right on average; "hidden" labels a latent chain's best path.
         sigma_points: (alpha, beta, kappa) for the method "unscented". By default (1, 2, 0).
     """
 
@@ -104,10 +107,12 @@ class Options:
     redundancy: int | None = None
     particles: int | None = None
     sigma_points: tuple[float, float, float] | None = None
+    decoder: str = "exact"
 
     def __post_init__(self) -> None:
         _require_known("method", self.method, METHODS)
         _require_known("propagation", self.propagation, PROPAGATIONS)
+        _require_known("decoder", self.decoder, DECODERS)
         if not isinstance(self.schedule, Schedule | None):
             _require_known("schedule", self.schedule, [*SCHEDULES, COLLECT_DISTRIBUTE])
         if isinstance(self.partition, str):

@@ -1,9 +1,9 @@
 """What every verb returns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,9 @@ from .gaussian.answers import GaussianMarginals, Normal
 from .methods import FILTERS
 from .network.history import History
 from .trace import Check, Course
+
+if TYPE_CHECKING:
+    from ..graphs.grammar.trees import ParseTree
 
 
 class Component(NamedTuple):
@@ -74,6 +77,11 @@ class Result:
         assignment: a state for each variable, or [H, W] labels for a grid.
         samples: assignments, along a new first axis.
         assignments: those of `top_k` likewise, best first, with their `energies`.
+        max_marginals: like `marginals`, the log score of the best assignment with each state.
+        counts: for each array that scores a chain or forest, the gradient of log Z by its logs.
+        decoder: the one that chose the assignment, if it did not seek the most probable.
+        tree, trees: for a forest, in place of `assignment`, and of `assignments` or `samples`.
+        count: of a forest's trees, or inf if a cycle of unary rules makes them endless.
         history: on a `Network`, each node's estimates and traffic over time.
         stopped_by: "time_limit", "memory", "gap" or "Ctrl-C", if that left the answer unproved.
         energy: of the assignment, summed in float64 from the model's own numbers.
@@ -113,6 +121,13 @@ class Result:
     stopped_by: str | None = None
     history: History | None = None
     effective_samples: NDArray[np.float64] | None = None
+    max_marginals: NDArray[np.float64] | None = None
+    entropy: float | None = None
+    counts: Mapping[str, NDArray[np.float64]] | None = None
+    decoder: str | None = None
+    tree: ParseTree | None = None
+    trees: tuple[ParseTree, ...] | None = None
+    count: int | float | None = None
 
     @classmethod
     def of(cls, components: Sequence[Component], course: Course, **answers: Any) -> Result:
@@ -143,6 +158,8 @@ class Result:
     def _standing(self) -> str:
         if self.exact:
             return "exact"
+        if self.decoder:
+            return f"approximate, by the {self.decoder!r} decoder"
         if (sizes := self.effective_samples) is not None:
             least = f"{sizes.min():,.0f} effective particles at step {sizes.argmin()}"
             return f"approximate, {'collapsed to' if self.trouble else 'with as few as'} {least}"
@@ -190,6 +207,8 @@ def plain(value: Any) -> Any:
         return {name: plain(item) for name, item in value._asdict().items()}
     if isinstance(value, Components):
         return [item._asdict() for item in value]
+    if isinstance(value, Mapping):
+        return {name: plain(item) for name, item in value.items()}
     if isinstance(value, tuple):
         return [plain(item) for item in value]
     return value.tolist() if isinstance(value, np.ndarray) else value

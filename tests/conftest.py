@@ -35,7 +35,7 @@ def data(require):
 @pytest.fixture
 def passing_messages(monkeypatch):
     """Make "bp" the default, for grids that are narrow enough to get a junction tree."""
-    monkeypatch.setattr("beliefmesh.solver._DEFAULTS", bm.Options(method="bp"))
+    monkeypatch.setattr("beliefmesh.runtime.solver.DEFAULTS", bm.Options(method="bp"))
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beliefmesh.families import Model
 from beliefmesh.graphs.factor_graph import FactorGraph
 from beliefmesh.graphs.grid import Grid
 from beliefmesh.graphs.pairwise import Potts
+from beliefmesh.runtime.families import Model
 
 
 class Family(NamedTuple):

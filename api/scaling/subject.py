@@ -4,12 +4,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from beliefmesh.families import Model
 from beliefmesh.graphs.errors import OptionError
 from beliefmesh.graphs.formats import read
 from beliefmesh.graphs.gaussian.graph import GaussianGraph
 from beliefmesh.graphs.grid import Grid
 from beliefmesh.graphs.nonlinear.graph import NonlinearGraph
+from beliefmesh.runtime.families import Model
 from beliefmesh.runtime.options import whole_option
 from beliefmesh.solver import Solver
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +29,8 @@ class GaussianGraph:
         variables: their names. Its `states` are their dimensions.
         constant: the log of the product of the factors where every variable is 0.
     """
+
+    family: ClassVar = "gaussian"
 
     _factors: GaussianFactors | None
 

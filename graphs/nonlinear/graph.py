@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +32,8 @@ class NonlinearGraph:
     factor's energy is half its squared error in standard deviations, or the loss of that.
     Arrays are copied, and a call that fails adds nothing.
     """
+
+    family: ClassVar = "nonlinear"
 
     def __init__(self) -> None:
         self.variables, self.factor_count = Variables(), 0

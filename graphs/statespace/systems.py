@@ -1,7 +1,7 @@
 """The three kinds of state-space model. In each, observation t is of state t, from t = 0."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,8 @@ from .series import Floats, finite_floats, observed_series
 
 class System:
     """A first state, a transition from each state to the next, and an observation of each."""
+
+    family: ClassVar = "systems"
 
     transition: Conditional
     observation: Conditional

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from beliefmesh.families import Family
-from beliefmesh.graphs.nonlinear.graph import NonlinearGraph
-from beliefmesh.runtime.driver import Driver, Run
-from beliefmesh.runtime.gaussian.solver import GaussianSolver
-from beliefmesh.runtime.graph.question import Question
-from beliefmesh.runtime.nonlinear.solver import settled_for_nonlinear, solve_nonlinear
-from beliefmesh.runtime.options import Options
-from beliefmesh.runtime.result import Result
+from ...graphs.nonlinear.graph import NonlinearGraph
+from ..driver import Driver, Run
+from ..gaussian.solver import GaussianSolver
+from ..graph.question import Question
+from ..nonlinear.solver import settled_for_nonlinear, solve_nonlinear
+from ..options import Options
+from ..result import Result
+from . import Family
 
 
 class Nonlinear(Family[NonlinearGraph]):

@@ -3,29 +3,20 @@
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
-from beliefmesh.graphs.errors import ModelError
-from beliefmesh.graphs.factor_graph import FactorGraph
-from beliefmesh.graphs.gaussian.graph import GaussianGraph
-from beliefmesh.graphs.grid import Grid
-from beliefmesh.graphs.nonlinear.graph import NonlinearGraph
-from beliefmesh.graphs.sharded import ShardedGraph
-from beliefmesh.graphs.statespace.systems import System
-from beliefmesh.runtime.driver import Driver, Run
-from beliefmesh.runtime.graph.question import Question
-from beliefmesh.runtime.options import Options
-from beliefmesh.runtime.plan import Plan
-from beliefmesh.runtime.result import Result
+from ...graphs.errors import ModelError
+from ..driver import Driver, Run
+from ..graph.question import Question
+from ..options import Options
+from ..plan import Plan
+from ..result import Result
 
-Model = Grid | FactorGraph | ShardedGraph | GaussianGraph | NonlinearGraph | System
 
-_FAMILIES = {
-    "discrete": Grid | FactorGraph | ShardedGraph,
-    "gaussian": GaussianGraph,
-    "nonlinear": NonlinearGraph,
-    "systems": System,
-}
+class Model(Protocol):
+    """A grid, a graph, a chain or any other model."""
+
+    family: ClassVar[str]  # the module here that solves it
 
 
 class Family[Member]:
@@ -58,8 +49,9 @@ class Family[Member]:
     def search(self, model: Member, evidence: Any, run: Run, **ask: Any) -> Result:
         raise lacking(model, "top_k or marginal_map")
 
-    def filtered(self, model: Member, observations: Any, run: Run) -> Result:
-        raise lacking(model, "filtered")
+    def answer(self, model: Member, verb: str, evidence: Any, run: Run) -> Result:
+        """Any other verb."""
+        raise lacking(model, verb)
 
     def changed(self, model: Member, changes: dict[str, Any]) -> Member:
         """For `Solver.update`."""
@@ -69,10 +61,9 @@ class Family[Member]:
 
 
 def family_of(model: Any) -> type[Family[Any]]:
-    for name, members in _FAMILIES.items():
-        if isinstance(model, members):
-            family: type[Family[Any]] = getattr(import_module(f"{__name__}.{name}"), name.title())
-            return family
+    if isinstance(name := getattr(type(model), "family", None), str):
+        family: type[Family[Any]] = getattr(import_module(f"{__name__}.{name}"), name.title())
+        return family
     hint = "; read a file with bm.read" * isinstance(model, str | Path)
     raise ModelError(
         "the model must be a Grid, a FactorGraph or another of beliefmesh's, "

@@ -4,22 +4,22 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from beliefmesh.families import Family, lacking
-from beliefmesh.graphs.errors import ModelError, OptionError
-from beliefmesh.graphs.factor_graph import FactorGraph
-from beliefmesh.graphs.grid import Grid
-from beliefmesh.graphs.sharded import ShardedGraph
-from beliefmesh.runtime.driver import Driver, Run
-from beliefmesh.runtime.graph.named import NamedSolver, listed_variables, marginals_question
-from beliefmesh.runtime.graph.question import Question
-from beliefmesh.runtime.graph.stored import plan_stored, solve_stored
-from beliefmesh.runtime.grid.solver import GridSolver
-from beliefmesh.runtime.ilp.solver import plan_ilp, solve_ilp
-from beliefmesh.runtime.methods import settled, settled_on_network, wants_network
-from beliefmesh.runtime.options import Options
-from beliefmesh.runtime.plan import Plan
-from beliefmesh.runtime.result import Result
-from beliefmesh.runtime.search.solver import plan_search, solve_by_search
+from ...graphs.errors import ModelError, OptionError
+from ...graphs.factor_graph import FactorGraph
+from ...graphs.grid import Grid
+from ...graphs.sharded import ShardedGraph
+from ..driver import Driver, Run
+from ..graph.named import NamedSolver, listed_variables, marginals_question
+from ..graph.question import Question
+from ..graph.stored import plan_stored, solve_stored
+from ..grid.solver import GridSolver
+from ..ilp.solver import plan_ilp, solve_ilp
+from ..methods import settled, settled_on_network, wants_network
+from ..options import Options
+from ..plan import Plan
+from ..result import Result
+from ..search.solver import plan_search, solve_by_search
+from . import Family, lacking
 
 type Member = Grid | FactorGraph | ShardedGraph
 

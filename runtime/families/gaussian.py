@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from beliefmesh.families import Family
-from beliefmesh.graphs.errors import ModelError, OptionError
-from beliefmesh.graphs.gaussian.graph import GaussianGraph
-from beliefmesh.runtime.driver import Driver, Run
-from beliefmesh.runtime.gaussian.solver import GaussianSolver
-from beliefmesh.runtime.graph.question import Question
-from beliefmesh.runtime.methods import settled_for_gaussians, settled_on_network, wants_network
-from beliefmesh.runtime.options import Options
-from beliefmesh.runtime.plan import Plan
-from beliefmesh.runtime.result import Result
+from ...graphs.errors import ModelError, OptionError
+from ...graphs.gaussian.graph import GaussianGraph
+from ..driver import Driver, Run
+from ..gaussian.solver import GaussianSolver
+from ..graph.question import Question
+from ..methods import settled_for_gaussians, settled_on_network, wants_network
+from ..options import Options
+from ..plan import Plan
+from ..result import Result
+from . import Family
 
 
 class Gaussian(Family[GaussianGraph]):

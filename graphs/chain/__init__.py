@@ -1,0 +1,1 @@
+"""Chains, with and without latent states."""

@@ -1,0 +1,1 @@
+"""Context-free grammars, their forests and their trees."""

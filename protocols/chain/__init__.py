@@ -1,0 +1,1 @@
+"""Forward and backward along a chain, and its best paths."""

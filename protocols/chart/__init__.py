@@ -1,0 +1,1 @@
+"""The chart of a sentence: inside, outside and the best trees."""
