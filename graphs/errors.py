@@ -42,6 +42,18 @@ class InfeasibleConstraints(ImpossibleEvidence):
         self.constraints = constraints
 
 
+class UnknownWord(ImpossibleEvidence):
+    """A sentence has words that no rule has. `words` maps their positions, from 0, to them."""
+
+    def __init__(self, message: str, words: dict[int, str] | None = None) -> None:
+        super().__init__(message)
+        self.words = words or {}
+
+
+class NoParse(ImpossibleEvidence):
+    """The grammar has all of a sentence's words, but no tree for it."""
+
+
 class TooLarge(BeliefMeshError):
     """The job needs more memory than it may use, or passes a stated limit."""
 

@@ -10,6 +10,7 @@ from ..atomic import require_folder
 from ..errors import FormatError, ModelError, TooLarge
 from ..factor_graph import FactorGraph
 from ..gaussian.graph import GaussianGraph
+from ..grammar.grammar import Grammar
 from ..nonlinear.graph import NonlinearGraph
 from ..suggestions import suggestion
 from .files import FilePath, is_gzip, load, save
@@ -26,15 +27,19 @@ _MODULES = {
     "alist": "alist",
     "mtx": "matrix_market",
     "g2o": "g2o",
+    "cfg": "grammars",
+    "pcfg": "grammars",
 }
-_WRITTEN = "uai", "bif", "xmlbif", "fg", "bmg", "mtx", "g2o"
-_HELD = {"mtx": GaussianGraph, "g2o": NonlinearGraph}  # the others hold a FactorGraph
+_WRITTEN = "uai", "bif", "xmlbif", "fg", "bmg", "mtx", "g2o", "cfg", "pcfg"
+# The others hold a FactorGraph.
+_HELD = {"mtx": GaussianGraph, "g2o": NonlinearGraph, "cfg": Grammar, "pcfg": Grammar}
 _ALIASES = {"xml": "xmlbif", "bifxml": "xmlbif"}
 
 
 def read(path: FilePath, format: str | None = None) -> Any:
     """Read a `FactorGraph` from a uai, bif, xmlbif, fg, bmg, net, xdsl or alist file, a
-    `GaussianGraph` from an mtx file, or a `NonlinearGraph` from a g2o file.
+    `GaussianGraph` from an mtx file, a `NonlinearGraph` from a g2o file, or a `Grammar` from a
+    cfg or pcfg file.
 
     Args:
         path: is unpacked first if it ends in .gz.
@@ -52,23 +57,27 @@ def read(path: FilePath, format: str | None = None) -> Any:
 
 
 def write(
-    model: FactorGraph | GaussianGraph | NonlinearGraph, path: FilePath, format: str | None = None
+    model: FactorGraph | GaussianGraph | NonlinearGraph | Grammar,
+    path: FilePath,
+    format: str | None = None,
 ) -> None:
-    """Write a model atomically as uai, bif, xmlbif, fg, bmg, mtx or g2o.
+    """Write a model atomically as uai, bif, xmlbif, fg, bmg, mtx, g2o, cfg or pcfg.
 
-    Only bmg holds every `FactorGraph`, only mtx a `GaussianGraph`, and only g2o a pose graph.
+    Only bmg holds every `FactorGraph`, only mtx a `GaussianGraph`, only g2o a pose graph, and
+    only pcfg a `Grammar` with its probabilities.
 
     Args:
         path: is compressed if it ends in .gz.
         format: one of those names, where the extension is not.
     """
-    if not isinstance(model, FactorGraph | GaussianGraph | NonlinearGraph):
+    if not isinstance(model, FactorGraph | GaussianGraph | NonlinearGraph | Grammar):
         raise ModelError(f"write takes a FactorGraph and then a path, not a {type(model).__name__}")
     if isinstance(model, FactorGraph):
         model.constraints.refuse("a model file")
     if not isinstance(model, _HELD.get(name := require_writable(path, format), FactorGraph)):
         raise FormatError(f"cannot write {path}: {name} does not hold a {type(model).__name__}")
-    save(Path(path), _module(name).write(model))
+    how = {"weighted": name == "pcfg"} if isinstance(model, Grammar) else {}
+    save(Path(path), _module(name).write(model, **how))
 
 
 def require_writable(path: FilePath, format: str | None = None) -> str:
