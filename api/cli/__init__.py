@@ -10,7 +10,7 @@ import typer
 
 from beliefmesh.graphs.errors import BeliefMeshError, ClusterError
 
-from . import convert, demo, denoise, scale, segment, sensors, solve, stereo
+from . import convert, demo, denoise, parse, scale, segment, sensors, solve, stereo
 
 # Plain help, because loading Rich would double the time that `--help` takes.
 app = typer.Typer(
@@ -21,8 +21,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_MODEL_COMMANDS = solve.solve, solve.plan, convert.convert, scale.scale, sensors.sensors
-for command in *_MODEL_COMMANDS, stereo.stereo, denoise.denoise, segment.segment, demo.demo:
+_MODEL_COMMANDS = solve.solve, solve.plan, parse.parse, convert.convert, scale.scale
+_IMAGE_COMMANDS = stereo.stereo, denoise.denoise, segment.segment
+for command in *_MODEL_COMMANDS, sensors.sensors, *_IMAGE_COMMANDS, demo.demo:
     app.command()(command)
 
 

@@ -12,10 +12,10 @@ from . import common
 
 def convert(
     source: Annotated[
-        Path, Argument(help="A uai, bif, xmlbif, fg, bmg, net, xdsl, alist or mtx file.")
+        Path, Argument(help="A uai, bif, xmlbif, fg, bmg, net, xdsl, alist, mtx, cfg or pcfg file.")
     ],
     target: Annotated[
-        Path, Argument(help="A uai, bif, xmlbif, fg, bmg or mtx file; add .gz to pack it.")
+        Path, Argument(help="A uai, bif, xmlbif, fg, bmg, mtx, cfg or pcfg file; .gz packs it.")
     ],
     source_format: Annotated[
         str | None, Option("--from", help="The source's format. Default: its extension.")
@@ -42,4 +42,7 @@ def convert(
         bm.write_shards(model, target, shards)
     else:
         bm.write(model, target, target_format)
-    print(f"wrote {target}: {model.variable_count:,} variables, {model.factor_count:,} factors")
+    if isinstance(model, bm.Grammar):
+        print(f"wrote {target}: {len(model.symbols):,} symbols, {len(model.rules):,} rules")
+    else:
+        print(f"wrote {target}: {model.variable_count:,} variables, {model.factor_count:,} factors")

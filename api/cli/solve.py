@@ -158,6 +158,8 @@ def _model_and_evidence(
     h: Path | None = None,
 ) -> tuple[bm.FactorGraph | bm.ShardedGraph | bm.GaussianGraph | bm.NonlinearGraph, Any]:
     graph = bm.read_shards(model) if model.is_dir() else bm.read(model, format)
+    if isinstance(graph, bm.Grammar):
+        raise bm.OptionError(f"a grammar needs a sentence: beliefmesh parse {model} 'SOME WORDS'")
     if isinstance(graph, bm.GaussianGraph):
         return gaussian.with_evidence(graph, h, path, observations)
     if h:

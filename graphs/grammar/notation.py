@@ -108,4 +108,4 @@ def _weight(log: float) -> str:
     if LARGEST_LOG < abs(log) < math.inf:
         return str(decimal.Decimal(min(max(log, -1e17), 1e17)).exp(_WIDE))
     # NLTK reads no exponents.
-    return np.format_float_positional(math.exp(log), 15, fractional=False, trim="0")
+    return np.format_float_positional(math.exp(log), 14, fractional=False, trim="0")

@@ -1,6 +1,7 @@
 """A sentence's chart, and the choice of an arithmetic that loses nothing to underflow."""
 
 import math
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -166,8 +167,11 @@ def usable(forest: Forest, symbols: list[int]) -> list[int]:
     if not symbols:
         return []
     chart = Chart(forest, MIN_SUM, forest.grammar.weighting.uniform.maxima.links).reverse()
-    least = chart.beliefs().min(axis=(0, 1))
-    return [symbol for symbol in symbols if least[symbol] < math.inf]
+    found = np.zeros(len(symbols), bool)
+    for width in range(1, len(chart.rows)):
+        spans = chart.rows[width, symbols, None] + np.arange(len(chart.rows) - width)
+        found |= (chart.x[spans] + chart.y[spans] < math.inf).any(axis=1)
+    return list(compress(symbols, found))
 
 
 def require_finite(forest: Forest, closure: Closure, fault: str) -> None:

@@ -73,7 +73,7 @@ class Forests(Family[Forest]):
         count, each = ask["count"], _BYTES_PER_WORD * len(model.words)
         needed = _require_room(model, run.options) + count * each
         if needed > allowance(run.options, needed).bytes:
-            _require_room(model, run.options, passes=2, tables=2)
+            _require_room(model, run.options, passes=2)
             count = int(min(count, max(1, count_trees(model))))
             _require_room(model, run.options, trees=count * each)
         trees, energies = _best(model, count)
@@ -175,6 +175,8 @@ def _refuse(evidence: Any) -> None:
 def _bytes(forest: Forest, passes: int, tables: int) -> int:
     """With that many charts of scores, and tables of [start, end, symbol]."""
     index, scores = charts.chart_bytes(forest)
+    if passes == 1 and forest.grammar.weighting.sums.endless:
+        passes = 2  # to learn whether the sentence can use that cycle
     table = 8 * (len(forest.words) + 1) ** 2 * len(forest.grammar.symbols)
     return index + passes * scores + tables * table
 
