@@ -19,6 +19,7 @@ class Modular(NamedTuple):
 
     modulus: float
     zero: float = 0.0
+    one: float = 1.0
 
     def times(self, a: Lanes, b: Operand) -> Lanes:
         return a * b

@@ -10,7 +10,17 @@ from typing import Any, NamedTuple
 from ...graphs.compiling import inlined, kernel
 from ...graphs.factors import Floats, Longs
 from ...graphs.grammar.links import Links
-from ...graphs.lanes import WIDTH, Vectors, bits_of, full_like, lane_sum, vectors, where
+from ...graphs.lanes import (
+    WIDTH,
+    Lanes,
+    Operand,
+    Vectors,
+    bits_of,
+    full_like,
+    lane_sum,
+    vectors,
+    where,
+)
 
 LANES = WIDTH
 
@@ -34,15 +44,15 @@ def _fill(row: Vectors, value: float, blocks: int) -> None:
 
 
 @inlined
-def _add_product(semiring: Any, total: Vectors, a: Vectors, b: Vectors, blocks: int) -> None:
-    for i in range(blocks):
-        total[i] = semiring.add_product(total[i], a[i], b[i])
+def _add(semiring: Any, total: Vectors, a: Lanes, b: Operand) -> None:
+    # Without the factor of one, LLVM makes a minimum in place a masked store, at twice the time.
+    total[0] = semiring.add_product(semiring.times(total[0], semiring.one), a, b)
 
 
 @inlined
 def _add_multiple(semiring: Any, total: Vectors, a: Vectors, weight: float, blocks: int) -> None:
     for i in range(blocks):
-        total[i] = semiring.add_product(total[i], a[i], weight)
+        _add(semiring, total + i, a[i], weight)
 
 
 @inlined
@@ -92,7 +102,8 @@ def inside(
             for k in range(low, high):
                 a, b = rows[k, left], rows[width - k, right]
                 if a and b:
-                    _add_product(semiring, row, vectors(x, a), vectors(x, b + k), blocks)
+                    for i in range(blocks):
+                        _add(semiring, row + i, vectors(x, a)[i], vectors(x, b + k)[i])
             vectors(x, used + starts)[0] = zero  # lanes past the last span read other rows
             if _holds_any(row, zero, blocks):
                 item = layout.first_pair + pair
@@ -111,7 +122,7 @@ def inside(
             if len(tolls) and links.rules[link] >= 0:
                 toll = vectors(tolls, width, item)
                 for i in range(blocks):
-                    row[i] = semiring.add_product(row[i], body[i], semiring.times(toll[i], weight))
+                    _add(semiring, row + i, body[i], semiring.times(toll[i], weight))
             else:
                 _add_multiple(semiring, row, body, weight, blocks)
     vectors(x, used)[0] = zero
@@ -145,8 +156,9 @@ def outside(
             for k in range(low, high):
                 a, b = rows[k, left], rows[width - k, right]
                 if a and b:
-                    _add_product(semiring, vectors(y, a), row, vectors(x, b + k), blocks)
-                    _add_product(semiring, vectors(y, b + k), row, vectors(x, a), blocks)
+                    for i in range(blocks):
+                        _add(semiring, vectors(y, a) + i, row[i], vectors(x, b + k)[i])
+                        _add(semiring, vectors(y, b + k) + i, row[i], vectors(x, a)[i])
 
 
 @kernel
