@@ -71,9 +71,10 @@ def passes():
     }
     start_table("Each verb, and its time over the inside pass's", "Sentences", *verbs)
     joined = [tag for tags in TAGS for tag in tags]
-    cases = {f"{n} words": of_length(n, 1) for n in (5, 25, 50)} | {"200 words": [joined[:200]]}
+    cases = {f"{n} words": of_length(n, 1) for n in (5, 25, 50)}
+    cases |= {f"{n} words, joined": [joined[:n]] for n in (100, 200)}
     for case, sentences in (cases | {f"All {len(TAGS)}": TAGS}).items():
-        repeats = 21 if sum(map(len, sentences)) < 100 else 3
+        repeats = 21 if sum(map(len, sentences)) < 200 else 1
         times = [
             median_seconds(partial(each, v, grammar, sentences), repeats) for v in verbs.values()
         ]

@@ -12,7 +12,7 @@ from ..factors import Floats
 from .rules import SYMBOL, Rule, Word
 
 LARGEST_LOG = 708.0  # of a weight, or of its inverse, that a double holds in full
-_TOKENS = re.compile(rf"""{SYMBOL}|->|"[^"]*"|'[^']*'|\[[^]]*]|\#.*|\S""").findall
+_TOKENS = re.compile(rf"""{SYMBOL}|->|"[^"]*"|'[^']*'|\[[^]\[]*]|\#.*|\S""").findall
 _IS_SYMBOL = re.compile(SYMBOL).match
 _WEIGHT = re.compile(r"\[\s*((\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,17})?)\s*]", re.ASCII).fullmatch
 _ESCAPED_BYTE = re.compile("[\ud800-\udfff]").search

@@ -17,6 +17,7 @@ from .passes import LANES, Layout, blocks_of
 
 MIN_SUM, LOG_DOMAIN = MinSum(), LogDomain()
 NO_TOLLS = np.empty((0, 0, 0))
+DIVERGES = "has a total weight of 1 or more, so the sum over trees diverges"
 # No product of two numbers within this factor of 1 underflows or overflows.
 _RANGE = 1e140
 _SHORT = 64  # a longer sentence comes back to Python after each width, so that Ctrl-C stops it
@@ -72,9 +73,9 @@ class Chart:
         self.total = float(x[self.rows[length, 0]])
 
     @property
-    def cost(self) -> float:
-        """Minus the log of the score of all trees, or of the best."""
-        return float(self.costs(self.total)) - self.word_cost * len(self.forest.words)
+    def log_score(self) -> float:
+        """Of all trees, or of the best."""
+        return self.word_cost * len(self.forest.words) - float(self.costs(self.total))
 
     def costs(self, values: Any) -> Any:
         if self.semiring is not SCALED:
@@ -112,7 +113,7 @@ class Chart:
         return counts
 
     def _value(self, cost: Any) -> Any:
-        return cost if self.semiring.zero else np.exp(-cost)
+        return np.exp(-cost) if self.semiring.zero == 0 else cost
 
     def _converted(self, links: Links) -> Links:
         return links._replace(weights=self._value(links.weights))
@@ -145,13 +146,10 @@ def summed(forest: Forest, reverse: bool, weighting: Weighting | None = None) ->
                 return chart
         del chart
         if not last:
-            word_cost = -parsed(Chart(forest, MIN_SUM, weighting.maxima.links)).cost
-            word_cost /= len(forest.words)
+            best = parsed(Chart(forest, MIN_SUM, weighting.maxima.links)).log_score
+            word_cost = best / len(forest.words)  # which gives the best tree the score 1
     chart = parsed(Chart(forest, LOG_DOMAIN, links))
     return chart.reverse() if reverse else chart
-
-
-DIVERGES = "has a total weight of 1 or more, so the sum over trees diverges"
 
 
 def parsed(chart: Chart) -> Chart:

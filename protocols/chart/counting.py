@@ -35,7 +35,7 @@ def count_trees(forest: Forest) -> int | float:
     if usable(forest, uniform.sums.endless):
         return math.inf
     try:
-        log_count = -summed(forest, False, uniform).cost
+        log_count = summed(forest, False, uniform).log_score
     except NoParse:
         return 0
     count, product, modulus = 0, 1, _LARGEST_MODULUS

@@ -31,7 +31,7 @@ _VERBS = {"most_probable": "decoder", "marginals": "output", "max_marginals": "o
 _VERBS |= dict.fromkeys(["log_partition", "expected_counts", "entropy", "count"], "")
 _VERBS |= dict.fromkeys(["top_k", "sample", "plan"], "")
 _BYTES_PER_RULE = 32  # in a finished tree
-_BYTES_PER_WORD = 1200  # of a tree in the search for the best, with its rivals
+_BYTES_PER_WORD = 800  # of a tree in the search for the best, with its rivals
 
 
 class Forests(Family[Forest]):
@@ -58,13 +58,13 @@ class Forests(Family[Forest]):
             return _exact(model, tree=tree, energy=energies.item())
         if not question.wants_marginals:
             _require_room(model, options)
-            return _exact(model, log_z=-charts.summed(model, reverse=False).cost)
+            return _exact(model, log_z=charts.summed(model, reverse=False).log_score)
         _require_room(model, options, passes=2, tables=2)
         chart = charts.summed(model, reverse=True)
         table = chart.beliefs()
         if chart.semiring is not SCALED:
             np.exp(np.negative(table, out=table), out=table)
-        result = SpanResult.of(_components(model), Course(), marginals=table, log_z=-chart.cost)
+        result = SpanResult.of(_components(model), Course(), marginals=table, log_z=chart.log_score)
         vars(result)["_asked"] = model, options
         return result
 
@@ -91,10 +91,10 @@ class Forests(Family[Forest]):
         if verb == "max_marginals":
             chart = charts.maximised(model).reverse()
             table = chart.beliefs()
-            np.subtract(-chart.cost, table, out=table)
-            return _exact(model, max_marginals=table, energy=chart.cost)
+            np.subtract(chart.log_score, table, out=table)
+            return _exact(model, max_marginals=table, energy=0.0 - chart.log_score)
         chart = charts.summed(model, reverse=True)
-        counts, log_z = chart.rule_counts(), -chart.cost
+        counts, log_z = chart.rule_counts(), chart.log_score
         if verb == "expected_counts":
             return _exact(model, counts={"rules": counts}, log_z=log_z)
         mean = dot(counts[counts > 0], model.grammar.log_potentials[counts > 0])
@@ -130,7 +130,7 @@ class SpanResult(Result):
             raise charts.cycle_error(forest, closure.endless, charts.DIVERGES)
         _require_room(forest, options, passes=2, tables=3)
         chart = charts.Chart(forest, charts.LOG_DOMAIN, closure.links).reverse()
-        inside, outside = 0.0 - chart.table(chart.x), -chart.cost - chart.table(chart.y)
+        inside, outside = 0.0 - chart.table(chart.x), chart.log_score - chart.table(chart.y)
         outside[inside == -math.inf] = -math.inf
         return inside, outside
 
@@ -151,7 +151,7 @@ def _sampled(forest: Forest, count: int, options: Options) -> Result:
     trees, energies = _trees(
         forest, Derivations(chart, forest.grammar.weighting).samples(count, rng)
     )
-    return _exact(forest, trees=trees, energies=energies, log_z=-chart.cost)
+    return _exact(forest, trees=trees, energies=energies, log_z=chart.log_score)
 
 
 def _trees(forest: Forest, found: Iterable[list[int]]) -> tuple[tuple[ParseTree, ...], Floats]:
@@ -178,7 +178,8 @@ def _bytes(forest: Forest, passes: int, tables: int) -> int:
     if passes == 1 and forest.grammar.weighting.sums.endless:
         passes = 2  # to learn whether the sentence can use that cycle
     table = 8 * (len(forest.words) + 1) ** 2 * len(forest.grammar.symbols)
-    return index + passes * scores + tables * table
+    small = 48 * len(forest.grammar.rules) + 4000 * len(forest.words)  # weights, and one tree
+    return small + index + passes * scores + tables * table
 
 
 def _require_room(

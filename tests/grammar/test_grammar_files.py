@@ -68,6 +68,7 @@ def test_a_file_is_read_however_it_was_saved(saved, tmp_path):
         (b"A -> '\xe9' [1]", "not UTF-8"),
         (b"%start T", "'T' has no rule"),
         (b"%begin S", "only directive"),
+        pytest.param(b"A -> " + b"[" * 200_000, "like", id="in linear time"),
     ],
 )
 def test_a_fault_names_its_line(line, cause, tmp_path):

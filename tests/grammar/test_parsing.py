@@ -60,6 +60,7 @@ def random_grammar(rng, cycles):
         above, below = rng.integers(4, size=2) if cycles else sorted(rng.choice(4, 2, False))
         rules.append(Rule(symbols[above], (symbols[below],)))
     rules += [Rule("S", ("A", "B")), rules[rng.integers(len(rules))]]
+    rules += [Rule("A", tuple(words)), Rule("B", (words[0],))] * cycles
     rules = [rules[i] for i in rng.permutation(len(rules))]
     logs = -rng.uniform(2, 3, len(rules)) if cycles else rng.integers(-2, 2, len(rules)) / 2
     logs[rng.random(len(rules)) < 0.08] = -math.inf
