@@ -1,3 +1,5 @@
+from .graphs.chain.chain import Chain as Chain
+from .graphs.chain.latent import LatentChain as LatentChain
 from .graphs.denoising import denoising_grid as denoising_grid
 from .graphs.errors import BeliefMeshError as BeliefMeshError
 from .graphs.errors import CheckpointError as CheckpointError
@@ -71,6 +73,7 @@ from .protocols.shard import Schedule as Schedule
 from .protocols.shard import Shard as Shard
 from .protocols.shard import exchange as exchange
 from .runtime.answers import Marginals as Marginals
+from .runtime.chain.online import ChainFilter as ChainFilter
 from .runtime.gaussian.answers import Normal as Normal
 from .runtime.network.history import History as History
 from .runtime.options import Options as Options

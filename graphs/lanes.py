@@ -330,9 +330,12 @@ def _pick(builder: Any, lanes: Any, indices: Any) -> Any:
     return result
 
 
-def _rotation(step: int) -> Any:
-    order = [(lane + step) % WIDTH for lane in range(WIDTH)]
+def _permutation(order: list[int]) -> Any:
     return _primitive(_alike, lambda builder, lanes: _shuffle(builder, lanes, lanes, order))
+
+
+def _rotation(step: int) -> Any:
+    return _permutation([(lane + step) % WIDTH for lane in range(WIDTH)])
 
 
 join: Callable[[Operand, Operand, Operand, Operand], Lanes] = _primitive(
@@ -350,6 +353,9 @@ transposed: Callable[[Lanes, Lanes], tuple[Lanes, Lanes]] = _primitive(
         builder, [_shuffle(builder, a, b, [lane, lane + 2]) for lane in (0, 1)]
     ),
 )
+# Of four lanes: the two halves change places, or each lane does with its neighbour.
+swapped_halves: Callable[[Lanes], Lanes] = _permutation([2, 3, 0, 1])
+swapped_neighbours: Callable[[Lanes], Lanes] = _permutation([1, 0, 3, 2])
 from_next_lane: Callable[[Lanes], Lanes] = _rotation(1)
 from_previous_lane: Callable[[Lanes], Lanes] = _rotation(-1)
 

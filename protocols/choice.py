@@ -53,19 +53,24 @@ def _recurrence(pairwise: Pairwise, labels: int, coupling: Coupling, ring: Semir
         if coupling.weighted:
             return WeightedDense(costs)
         return Dense(np.exp(-costs) if isinstance(ring, Scaled) else costs)
+    return distance_recurrence(pairwise, labels, coupling.repels, ring, np.float32)
 
+
+def distance_recurrence(
+    pairwise: Distance, labels: int, repels: bool, ring: Semiring, dtype: type[np.floating]
+) -> Recurrence:
     profile = pairwise.profile(labels)
     cap, reach = float(profile[-1]), int(profile.argmax())
     if reach <= 1:
         return Switch(cap)
-    if not coupling.repels:
+    if not repels:
         if isinstance(ring, MinSum) and pairwise.power == 1:
             return Cones(cap)
         if isinstance(ring, MinSum) and reach >= _PARABOLAS_BEAT_BAND:
             return Parabolas(cap)
         if pairwise.power == 1 and reach >= _DECAY_BEATS_BAND:
             return Decay(cap, reach)
-    return Band(profile[: reach + 1].astype(np.float32))
+    return Band(profile[: reach + 1].astype(dtype))
 
 
 def base_weight(pairwise: Pairwise) -> float:

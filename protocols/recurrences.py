@@ -1,6 +1,6 @@
 """One recurrence for each shape of pairwise term, each written once for all its semirings.
 
-Every `send` computes, for `WIDE` edges at once and in the semiring's own arithmetic,
+Every `send` computes, for `WIDE` edges at once or for one, and in the semiring's own arithmetic,
 
     out(b) = sum over a of  h(a) * potential(w * V(a, b))  /  sum over a of h(a)
 
@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..graphs.compiling import inlined, with_methods
-from ..graphs.lanes import WIDE, Lanes, Vectors, full_like, minimum, where, wide_vectors
+from ..graphs.lanes import WIDE, Lanes, Vectors, full_like, lane_count, minimum, vectors_like, where
 from .semirings import INFINITY, LARGEST_COST, SCALED, LogDomain, MinSum, Scaled, Semiring, saturate
 
 # `Rescaled` puts its best label at e^16, so what underflows is e^-103 of that. Beside the least
@@ -23,11 +23,11 @@ from .semirings import INFINITY, LARGEST_COST, SCALED, LogDomain, MinSum, Scaled
 _HEADROOM = 16.0
 LARGEST_RESCALED_COUPLING = 72.0
 
-Work = NDArray[np.float32]  # flat
+Work = NDArray[Any]  # flat, and as precise as the port's lanes
 
 
-def work_size(labels: int) -> int:
-    return 5 * labels * WIDE
+def work_size(labels: int, lanes: int = WIDE) -> int:
+    return 5 * labels * lanes
 
 
 class Port(Protocol):
@@ -45,6 +45,11 @@ class Port(Protocol):
 
     def orient(self, forward: float, backward: float) -> Lanes:
         """`forward` in the lanes whose sender is a table's first variable, else `backward`."""
+
+
+@inlined
+def _rows(port: Port, work: Work) -> Vectors:
+    return vectors_like(port.weight, work)
 
 
 @inlined
@@ -69,7 +74,7 @@ class Switch(NamedTuple):
     jump: float
 
     def send(self, ring: Semiring, port: Port, work: Work) -> None:
-        h, below = wide_vectors(work), wide_vectors(work) + port.labels
+        h, below = _rows(port, work), _rows(port, work) + port.labels
         scale = _read_with_prefixes(ring, port, h, below)
         switch = ring.from_cost(port.weight * self.jump)
         above = full_like(scale, ring.zero)
@@ -90,7 +95,7 @@ class Cones(NamedTuple):
     cap: float
 
     def send(self, ring: MinSum, port: Port, work: Work) -> None:
-        rising, step = wide_vectors(work), port.weight
+        rising, step = _rows(port, work), port.weight
         run = lowest = full_like(step, INFINITY)
         for a in range(port.labels):
             run = minimum(run + step, port.read(ring, a))
@@ -118,8 +123,8 @@ class Decay(NamedTuple):
 
     def send(self, ring: Scaled | LogDomain, port: Port, work: Work) -> None:
         labels, n, w = port.labels, self.reach, port.weight
-        h, below = wide_vectors(work), wide_vectors(work) + labels
-        upward = wide_vectors(work) + 2 * labels
+        h, below = _rows(port, work), _rows(port, work) + labels
+        upward = _rows(port, work) + 2 * labels
         scale = _read_with_prefixes(ring, port, h, below)
         r, floor = ring.from_cost(w), ring.from_cost(w * self.cap)
         at_reach = ring.times(floor, ring.complement(w * (n - self.cap)))
@@ -147,12 +152,12 @@ class Decay(NamedTuple):
 class Band(NamedTuple):
     """V = profile[min(|a - b|, n)] with V(a, a) = 0 and weights of either sign. O(K n)."""
 
-    profile: NDArray[np.float32]  # [n + 1]
+    profile: NDArray[np.floating]  # [n + 1]
 
     def send(self, ring: Semiring, port: Port, work: Work) -> None:
         labels, n = port.labels, len(self.profile) - 1
-        h, below = wide_vectors(work), wide_vectors(work) + labels
-        taps = wide_vectors(work) + 2 * labels
+        h, below = _rows(port, work), _rows(port, work) + labels
+        taps = _rows(port, work) + 2 * labels
         scale = _read_with_prefixes(ring, port, h, below)
         for d in range(1, n + 1):
             taps[d] = ring.from_cost(port.weight * self.profile[d])
@@ -183,16 +188,17 @@ class Parabolas(NamedTuple):
 
     def send(self, ring: MinSum, port: Port, work: Work) -> None:
         labels = port.labels
-        h, below = wide_vectors(work), wide_vectors(work) + labels
+        h, below = _rows(port, work), _rows(port, work) + labels
         scale = _read_with_prefixes(ring, port, h, below)
         for a in range(labels):
             h[a] = h[a] + scale
         h[labels] = port.weight
-        hull = work[(labels + 1) * WIDE :]
-        for lane in range(WIDE):
-            weight = np.float64(work[labels * WIDE + lane])
+        lanes = lane_count(port.weight)
+        hull = work[(labels + 1) * lanes :]
+        for lane in range(lanes):
+            weight = np.float64(work[labels * lanes + lane])
             if weight > 0:
-                _lower_envelope(work[lane : labels * WIDE : WIDE], weight, hull)
+                _lower_envelope(work[lane : labels * lanes : lanes], weight, hull)
         for b in range(labels):
             port.write(b, where(port.weight > 0.0, minimum(h[b], port.weight * self.cap), 0.0))
 
@@ -252,7 +258,7 @@ class WeightedDense(NamedTuple):
 @inlined
 def _send_table(table: Dense | WeightedDense, ring: Semiring, port: Port, work: Work) -> None:
     labels = port.labels
-    h, below = wide_vectors(work), wide_vectors(work) + labels
+    h, below = _rows(port, work), _rows(port, work) + labels
     scale = _read_with_prefixes(ring, port, h, below)
     present = abs(port.weight) > 0.0
     for b in range(0, labels, 2):
@@ -278,7 +284,7 @@ class Rescaled(NamedTuple):
     inner: Any  # a recurrence for `Scaled`
 
     def send(self, ring: LogDomain, port: Port, work: Work) -> None:
-        h, lowest = wide_vectors(work) + 4 * port.labels, full_like(port.weight, LARGEST_COST)
+        h, lowest = _rows(port, work) + 4 * port.labels, full_like(port.weight, LARGEST_COST)
         for a in range(port.labels):
             h[a] = port.read(ring, a)
             lowest = minimum(h[a], lowest)

@@ -8,14 +8,15 @@
 
 `zero` and `one` are the identities; `inverse(total)` is the factor that normalises by a total,
 and leaves zeros alone if the total is itself zero; `from_cost` and `to_cost` convert from and to
-costs; `complement(cost)` is the value of 1 - e^-cost; `change` is one term of the residual.
+costs; `complement(cost)` is the value of 1 - e^-cost; `is_below` compares values as probabilities;
+`change` is one term of the residual.
 """
 
 import math
 from typing import NamedTuple
 
 from ..graphs.compiling import inlined, with_methods
-from ..graphs.lanes import Lanes, Operand, maximum, minimum, multiply_add, where
+from ..graphs.lanes import Lanes, Mask, Operand, maximum, minimum, multiply_add, where
 from .elementary import exp, log, smallest, soft_minimum
 
 INFINITY = math.inf
@@ -66,11 +67,17 @@ class MinSum(NamedTuple):
     def inverse(self, total: Lanes) -> Lanes:
         return _cost_inverse(total)
 
+    def is_below(self, a: Lanes, b: Lanes) -> Mask:
+        return a > b
+
     def from_cost(self, cost: Lanes) -> Lanes:
         return cost
 
     def to_cost(self, value: Lanes) -> Lanes:
         return value
+
+    def probability(self, value: Lanes) -> Lanes:
+        return exp(0.0 - value)
 
     def change(self, old: Lanes, new: Lanes) -> Lanes:
         return _cost_change(old, new, self.unit)
@@ -92,6 +99,9 @@ class Scaled(NamedTuple):
 
     def inverse(self, total: Lanes) -> Lanes:
         return 1.0 / maximum(total, smallest(total))
+
+    def is_below(self, a: Lanes, b: Lanes) -> Mask:
+        return a < b
 
     def from_cost(self, cost: Lanes) -> Lanes:
         return exp(0.0 - cost)
@@ -126,6 +136,9 @@ class LogDomain(NamedTuple):
 
     def inverse(self, total: Lanes) -> Lanes:
         return _cost_inverse(total)
+
+    def is_below(self, a: Lanes, b: Lanes) -> Mask:
+        return a > b
 
     def from_cost(self, cost: Lanes) -> Lanes:
         return cost

@@ -63,7 +63,7 @@ class Result:
         trouble: "oscillating" or "stalled", if that is why it did not converge. For "gibbs",
             "unmixed", "stuck" or "too few starts". For "particle", "collapsed". On a network
             also "diverging", "improper" or "cut off". On a Gaussian graph also "ill-conditioned",
-            "perhaps singular" or "improper beliefs".
+            "perhaps singular" or "improper beliefs". On a latent chain, "unproved".
         effective_samples: how many even particles each step's answer is worth.
         mixing: how well the chains of "gibbs" agree. Its `error` is then the residual.
         trace: a `Check` for each time that the driver looked.
@@ -82,8 +82,11 @@ class Result:
         decoder: the one that chose the assignment, if it did not seek the most probable.
         tree, trees: for a forest, in place of `assignment`, and of `assignments` or `samples`.
         count: of a forest's trees, or inf if a cycle of unary rules makes them endless.
+        segment_starts: where a semi-Markov chain's segments begin, in the shape of its paths.
+        batch: each chain's own result. The whole has their sums, and lists of their arrays.
         history: on a `Network`, each node's estimates and traffic over time.
-        stopped_by: "time_limit", "memory", "gap" or "Ctrl-C", if that left the answer unproved.
+        stopped_by: "time_limit", "memory", "max_iterations", "gap" or "Ctrl-C", if
+            that left the answer unproved.
         energy: of the assignment, summed in float64 from the model's own numbers.
         log_z: the natural log of the partition function; if not exact, its Bethe estimate.
         log_z_bounds: what it surely lies between, if it is exact or from a join graph.
@@ -125,6 +128,8 @@ class Result:
     entropy: float | None = None
     counts: Mapping[str, NDArray[np.float64]] | None = None
     decoder: str | None = None
+    segment_starts: NDArray[np.bool_] | None = None
+    batch: Sequence[Result] | None = None
     tree: ParseTree | None = None
     trees: tuple[ParseTree, ...] | None = None
     count: int | float | None = None
@@ -205,10 +210,8 @@ def plain(value: Any) -> Any:
         return value.to_dict()
     if hasattr(value, "_asdict"):
         return {name: plain(item) for name, item in value._asdict().items()}
-    if isinstance(value, Components):
-        return [item._asdict() for item in value]
     if isinstance(value, Mapping):
         return {name: plain(item) for name, item in value.items()}
-    if isinstance(value, tuple):
+    if isinstance(value, Sequence) and not isinstance(value, str):
         return [plain(item) for item in value]
     return value.tolist() if isinstance(value, np.ndarray) else value

@@ -39,6 +39,7 @@ Evidence = grid.Evidence | graph_evidence.Evidence | gaussian_evidence.Evidence 
 Variables = Sequence[Variable] | ArrayLike
 
 DEFAULTS = Options()
+_GRAVE = "collapsed", "unproved"  # troubles that are warned of whatever the tolerance
 _OURS = "beliefmesh", __package__
 
 
@@ -196,7 +197,7 @@ class LocalSolver:
             raise Interrupted(replace(result, interrupted=True))
         if result.energy == math.inf:
             _warn("no assignment was found that keeps every hard constraint; the energy is inf")
-        if (options.tol and not result.converged) or result.trouble == "collapsed":
+        if (options.tol and not result.converged) or result.trouble in _GRAVE:
             _warn(f"the answer is {result.status}", ConvergenceWarning)
         return result
 

@@ -6,9 +6,7 @@ from pathlib import Path
 
 from beliefmesh.graphs.errors import OptionError
 from beliefmesh.graphs.formats import read
-from beliefmesh.graphs.gaussian.graph import GaussianGraph
 from beliefmesh.graphs.grid import Grid
-from beliefmesh.graphs.nonlinear.graph import NonlinearGraph
 from beliefmesh.runtime.families import Model
 from beliefmesh.runtime.options import whole_option
 from beliefmesh.solver import Solver
@@ -45,7 +43,7 @@ class Subject:
             self.name = name if name.isprintable() else repr(name)[1:-1]
         else:
             self.name, self.sample = type(source).__name__, Solver(source).model
-        if isinstance(self.sample, GaussianGraph | NonlinearGraph):
+        if getattr(self.sample, "family", None) != "discrete":
             raise OptionError("scaling experiments are for discrete models")
         self.sizes = [variables_of(self.sample)]
 

@@ -65,6 +65,7 @@ def family_of(model: Any) -> type[Family[Any]]:
         family: type[Family[Any]] = getattr(import_module(f"{__name__}.{name}"), name.title())
         return family
     hint = "; read a file with bm.read" * isinstance(model, str | Path)
+    hint += "; give it a sentence with its parses method" * hasattr(model, "parses")
     raise ModelError(
         "the model must be a Grid, a FactorGraph or another of beliefmesh's, "
         f"not {type(model).__name__}{hint}"

@@ -21,6 +21,12 @@ class Question(NamedTuple):
     def wants_marginals(self) -> bool:
         return self.variables is None or len(self.variables) > 0
 
+    @property
+    def verb(self) -> str:
+        if self.maximise or self.samples:
+            return "most_probable" if self.maximise else "sample"
+        return "marginals" if self.wants_marginals else "log_partition"
+
     def needed(self, factors: Factors) -> Flags | None:
         """The variables that the answer is about, or None for all."""
         if self.variables is None:

@@ -11,7 +11,7 @@ from ...protocols.statespace import chain, particles
 from ...protocols.statespace.blocks import padded
 from ..driver import Run
 from ..gaussian.answers import GaussianMarginals
-from ..graph.question import NOTHING, Question
+from ..graph.question import Question
 from ..options import Options
 from ..plan import Plan, require_memory
 from ..result import Component, Result
@@ -64,9 +64,7 @@ def _verb(question: Question | None) -> str:
     """The most probable path of a Gaussian chain is its mean."""
     if question is None:
         return "filtered"
-    if question.samples:
-        return "sample"
-    return "log_partition" if question.variables is NOTHING else "marginals"
+    return "marginals" if question.maximise else question.verb
 
 
 def _smooths(verb: str) -> bool:
