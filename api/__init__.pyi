@@ -1,3 +1,4 @@
+from . import learning as learning
 from .graphs.chain.chain import Chain as Chain
 from .graphs.chain.latent import LatentChain as LatentChain
 from .graphs.denoising import denoising_grid as denoising_grid

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, cast
 
-from numba import njit, types
+from numba import njit, typeof, types
 from numba.extending import overload_method, register_jitable
 
 from .kernel_cache import KernelCache
@@ -21,6 +21,11 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     dispatcher._cache = cache = KernelCache(function)
     dispatcher.compile = functools.partial(cache.compile, dispatcher.compile)
     return cast(Function, dispatcher)
+
+
+def specialised(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+    """A kernel for arguments of exactly these types, which it then does not check."""
+    return cast(Callable[..., Any], cast(Any, function).compile(tuple(map(typeof, arguments))))
 
 
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:

@@ -114,12 +114,19 @@ class FactorMarginals(Mapping[int, Floats]):
         return map(int, self._ids)
 
     def __getitem__(self, key: Any) -> Floats:
-        if np.ndim(key):
-            return np.stack([self[factor] for factor in key])
-        if (i := self._ids.searchsorted(key)) == len(self) or self._ids[i] != key:
+        places = self._ids.searchsorted(key).clip(max=len(self) - 1)
+        if not np.size(places) or (self._ids[places] != key).any():
             raise KeyError(key)
+        i = np.ravel(places)[0]
         shape = self._shapes[self._slots[i] : self._slots[i + 1]]
-        return self._values[self._starts[i] : self._starts[i + 1]].reshape(shape)
+        if not np.ndim(key):
+            return self._values[self._starts[i] : self._starts[i + 1]].reshape(shape)
+        slots, arities = self._slots[places], self._slots[places + 1] - self._slots[places]
+        axes = np.arange(len(shape))
+        if (arities != len(shape)).any() or (self._shapes[slots[..., None] + axes] != shape).any():
+            raise ModelError("those factors have different shapes, so they cannot be stacked")
+        entries = self._starts[places][..., None] + np.arange(shape.prod())
+        return np.reshape(self._values[entries], (*places.shape, *shape))
 
     def to_dict(self) -> dict[int, Any]:
         return {factor: table.tolist() for factor, table in self.items()}

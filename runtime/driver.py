@@ -103,6 +103,10 @@ class Driver:
             self._waited = time.perf_counter() - before
         return self._site
 
+    @property
+    def is_open(self) -> bool:
+        return self._layout is not None
+
     def holds(self, layout: Any) -> bool:
         """Whether it has living shards that were opened for this layout. Others are freed."""
         if layout != self._layout or not self.transport.alive:

@@ -35,7 +35,7 @@ def share_out(
     threads = options.threads or max(1, min(site.cores, worth // (options.workers or 1)))
     runs = shares(starts, threads * (options.workers or 1))
     workers = options.workers and min(options.workers, len(runs))
-    if not driver.holds(layout := ("shares", len(runs), workers, options.address, held)):
+    if not driver.holds(layout := ("shares", len(runs), workers, options.address)):
         recipes = [partial(_holding, held(*each) if held else None) for each in runs]
         driver.open(layout, site, workers, recipes)
     return runs

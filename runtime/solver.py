@@ -195,11 +195,14 @@ class LocalSolver:
             _write_answer(result, Path(options.output))
         if run.interrupt.pressed:
             raise Interrupted(replace(result, interrupted=True))
+        self._warn_of(result, options.tol)
+        return result
+
+    def _warn_of(self, result: Result, tol: float) -> None:
         if result.energy == math.inf:
             _warn("no assignment was found that keeps every hard constraint; the energy is inf")
-        if (options.tol and not result.converged) or result.trouble in _GRAVE:
+        if (tol and not result.converged) or result.trouble in _GRAVE:
             _warn(f"the answer is {result.status}", ConvergenceWarning)
-        return result
 
     def _options(self, verb: str, changes: dict[str, Any]) -> Options:
         options = self.options.changed(changes)

@@ -29,7 +29,7 @@ class Conditional(NamedTuple):
 
 def as_network(model: FactorGraph) -> tuple[list[Node], Iterator[Conditional]]:
     """The variables and tables of a Bayes net. Raises an error for any other model."""
-    if cause := _obstacle(model):
+    if cause := obstacle(model):
         raise FormatError(f"the model is not a Bayes net: {cause}; write .uai, .fg or .bmg")
     variables = model.variables
     nodes = [Node(variables.name(v), variables.state_names(v)) for v in range(len(variables))]
@@ -40,7 +40,7 @@ def as_network(model: FactorGraph) -> tuple[list[Node], Iterator[Conditional]]:
 
 
 def is_network(model: FactorGraph) -> bool:
-    return _obstacle(model) is None
+    return obstacle(model) is None
 
 
 def cycle_among(families: Iterable[list[int]]) -> list[int]:
@@ -68,7 +68,8 @@ def _children(model: FactorGraph) -> Longs:
     return model.factors.variables[model.factors.starts[1:] - 1].astype(np.int64)
 
 
-def _obstacle(model: FactorGraph) -> str | None:
+def obstacle(model: FactorGraph) -> str | None:
+    """Why it is not a Bayes net, if it is not."""
     if not model.variable_count:
         return "it has no variables"
     if not (arities := model.factors.arities).all():

@@ -69,7 +69,7 @@ class Passes:
 
     def forward(self, keep: bool = True, again: bool = False) -> Floats:
         """Returns each chain's cost. Unless a pass follows `again`, messages replace scores."""
-        steps, course = self.steps, self._course
+        steps, course = self.steps, self.course
         if keep and not again and not len(steps.rows):
             self.messages = course.values
         else:
@@ -81,7 +81,7 @@ class Passes:
 
     def backward(self, tally: bool = False) -> Floats:
         """Turns the messages into marginals, and returns the transitions' counts [M or 0, K, K]."""
-        course, size = self._course, self.steps.size
+        course, size = self.course, self.steps.size
         counts = np.zeros((len(self.steps.matrices()) * tally, size, padded(size)))
         turned = course._replace(first=course.last, last=course.first)
         self._sweep(turned, self.links(True), True, counts)
@@ -95,7 +95,7 @@ class Passes:
 
     @cached_property
     def trail(self) -> Trail:
-        starts, weights = self._course.starts, np.zeros(self.width)
+        starts, weights = self.course.starts, np.zeros(self.width)
         return Trail(starts, self.messages, self.links(True), self._final[0], weights)
 
     def paths(self, count: int = 1, seeds: Longs = NONE) -> Ints:
@@ -138,7 +138,7 @@ class Passes:
         return self._converted(self.steps.final, 1.0)
 
     @cached_property
-    def _course(self) -> Course:
+    def course(self) -> Course:
         steps, drift = self.steps, math.log(_DRIFT)
         return Course(
             frozen(steps.starts, np.int64),
