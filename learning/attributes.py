@@ -12,6 +12,11 @@ from ..graphs.columns import starts_of
 from ..graphs.compiling import inlined, kernel
 from ..graphs.errors import ModelError
 from ..graphs.factors import Floats, Ints, Longs
+from ..graphs.lanes import multiply_add, prefetch, quads
+from ..protocols.chain.links import QUAD
+
+_AHEAD = 16
+_WORTH_FILLING = 5  # an attribute has weights for one state in this many
 
 
 class Tokens(NamedTuple):
@@ -30,6 +35,19 @@ class Columns(NamedTuple):
 
     starts: Longs  # [attributes + 2] into the weights
     states: Ints
+
+    def filled(self, count: int) -> tuple[Columns, Longs]:
+        """With all `count` states, in order, for each attribute that has many, since vectors then
+        beat an index. Also returns where each of these weights goes.
+        """
+        sizes = np.diff(self.starts)
+        full = sizes * _WORTH_FILLING >= count
+        starts = starts_of(np.where(full, count, sizes))
+        within = np.arange(len(self.states)) - self.starts[:-1].repeat(sizes)
+        places = starts[:-1].repeat(sizes) + np.where(full.repeat(sizes), self.states, within)
+        states = np.arange(starts[-1]) - starts[:-1].repeat(np.diff(starts))
+        states[places] = self.states
+        return Columns(frozen(starts, np.int64), frozen(states, np.int32)), places
 
 
 def encoded(sentences: Any, ids: dict[str, int] | None) -> tuple[Longs, Tokens, dict[str, int]]:
@@ -78,11 +96,30 @@ def _weighted(token: Any) -> dict[str, Any]:
 
 
 @inlined
-def _weights_of(tokens: Tokens, columns: Columns, entry: int) -> tuple[Any, Any, float]:
+def _weights_of(
+    tokens: Tokens, columns: Columns, weights: Floats, entry: int
+) -> tuple[Any, Any, float]:
     """Unsigned, which spares each access the test for a negative index."""
+    last = len(tokens.attributes) - 1  # rare attributes are all cache misses, which so overlap
+    prefetch(columns.starts, tokens.attributes[min(entry + 2 * _AHEAD, last)])
+    soon = columns.starts[tokens.attributes[min(entry + _AHEAD, last)]]
+    prefetch(columns.states, soon)
+    prefetch(weights, soon)
     attribute = tokens.attributes[entry]
     value = tokens.values[entry] if len(tokens.values) else 1.0
     return np.uint64(columns.starts[attribute]), np.uint64(columns.starts[attribute + 1]), value
+
+
+@inlined
+def _add_if_full(
+    out: Floats, at: int, source: Floats, start: int, size: int, factor: float, states: int
+) -> Any:
+    """If an attribute has all the states, add as many as make whole vectors. Returns how many."""
+    whole = states // QUAD if size == states else 0
+    sums, terms = quads(out, at), quads(source, start)
+    for i in range(whole):
+        sums[i] = multiply_add(terms[i], factor, sums[i])
+    return np.uint64(whole * QUAD)
 
 
 @kernel
@@ -91,7 +128,8 @@ def charge(tokens: Tokens, columns: Columns, weights: Floats, first: int, costs:
     for t in range(len(costs)):
         row = costs[t]
         for entry in range(tokens.starts[first + t], tokens.starts[first + t + 1]):
-            start, stop, value = _weights_of(tokens, columns, entry)
+            start, stop, value = _weights_of(tokens, columns, weights, entry)
+            start += _add_if_full(row, 0, weights, start, stop - start, -value, len(row))
             for w in range(start, stop):
                 row[np.uint32(columns.states[w])] -= value * weights[w]
 
@@ -102,7 +140,8 @@ def credit(tokens: Tokens, columns: Columns, marginals: Floats, first: int, coun
     for t in range(len(marginals)):
         row = marginals[t]
         for entry in range(tokens.starts[first + t], tokens.starts[first + t + 1]):
-            start, stop, value = _weights_of(tokens, columns, entry)
+            start, stop, value = _weights_of(tokens, columns, counts, entry)
+            start += _add_if_full(counts, start, row, 0, stop - start, value, len(row))
             for w in range(start, stop):
                 counts[w] += value * row[np.uint32(columns.states[w])]
 
@@ -115,7 +154,7 @@ def used_by(
     found = 0
     for n, t in enumerate(chosen):
         for entry in range(tokens.starts[t], tokens.starts[t + 1]):
-            start, stop, value = _weights_of(tokens, columns, entry)
+            start, stop, value = _weights_of(tokens, columns, values, entry)
             for w in range(start, stop):
                 if columns.states[w] == states[n]:
                     places[found], values[found] = w, value

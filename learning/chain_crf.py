@@ -118,9 +118,8 @@ class ChainCRF(Trainable):
             seen = np.arange(pairs)
         else:
             of_entry = np.repeat(known, np.diff(tokens.starts))
-            seen = np.unique(
-                (tokens.attributes.astype(np.int64) * labels + of_entry)[of_entry >= 0]
-            )
+            codes = (tokens.attributes.astype(np.int64) * labels + of_entry)[of_entry >= 0]
+            seen = np.unique_counts(codes).values  # which sorts, and so is faster than hashing
         allowed = [[rule(a, b) for b in self.labels] for a in [*self.labels, None]]
         self._wire(
             np.bincount(seen // labels, minlength=len(self._ids)),

@@ -13,7 +13,7 @@ from ..graphs.chain.steps import NONE, Steps
 from ..graphs.factors import Flags, Floats, Longs
 from ..protocols.chain.passes import posterior
 from ..runtime.sharing import shares
-from .attributes import Tokens, charge, credit, used_by
+from .attributes import Columns, Tokens, charge, credit, used_by
 from .decoder import Decoder
 from .interface import Decodable, Expectation
 from .wiring import Wiring, steps_of
@@ -43,7 +43,7 @@ class Sentences(Decodable):
     def expected(self, weights: Floats, clamped: bool) -> Expectation:
         if clamped and self._observed:
             return Expectation(dot(weights, self._observed_counts), self._observed_counts)
-        return self._expected(frozen(weights, np.float64), clamped)
+        return self._expected(weights, clamped)
 
     @cached_property
     def _observed(self) -> bool:
@@ -52,11 +52,12 @@ class Sentences(Decodable):
     @cached_property
     def _observed_counts(self) -> Floats:
         size = len(self.wiring.columns.states) + self.wiring.barriers().size
-        return self._expected(frozen(np.zeros(size), np.float64), clamped=True).counts
+        return self._expected(np.zeros(size), clamped=True).counts
 
     def _expected(self, weights: Floats, clamped: bool) -> Expectation:
         wiring, log_z, counts = self.wiring, 0.0, np.zeros(len(weights))
-        moved = wiring.move_weights(counts)
+        (columns, places), moved = self._filled, wiring.move_weights(counts)
+        credited = np.zeros(len(columns.states))
         for start, steps in self._chunks(weights):
             known = self.answers[start:][: steps.length]
             if clamped:
@@ -64,18 +65,26 @@ class Sentences(Decodable):
             else:
                 total, marginals, moves = posterior(steps, tally=True)
             log_z += float(total.sum())
-            credit(self.tokens, wiring.columns, np.ascontiguousarray(marginals), start, counts)
+            credit(self.tokens, columns, np.ascontiguousarray(marginals), start, credited)
             if wiring.linked:
                 moved[:-2] += moves[0]
                 moved[-2:] += [marginals[end].sum(axis=0) for end in steps.ends()]
+        counts[: len(places)] = credited[places]
         return Expectation(log_z, counts)
+
+    @cached_property
+    def _filled(self) -> tuple[Columns, Longs]:
+        return self.wiring.columns.filled(len(self.wiring.owners))
 
     def _chunks(self, weights: Floats) -> Iterator[tuple[int, Steps]]:
         states, moves = len(self.wiring.owners), self.wiring.moves(weights)
+        columns, places = self._filled
+        filled = np.zeros(len(columns.states))
+        filled[places] = weights[: len(places)]
         for first, last in shares(self.bounds, 1 + self.bounds[-1] * states // _SCORES_AT_ONCE):
             start = int(self.bounds[first])
             costs = np.zeros((self.bounds[last] - start, states))
-            charge(self.tokens, self.wiring.columns, weights, start, costs)
+            charge(self.tokens, columns, frozen(filled, np.float64), start, costs)
             yield (
                 start,
                 steps_of(self.bounds[first : last + 1] - start, costs, moves, self.first + first),

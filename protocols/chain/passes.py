@@ -24,6 +24,7 @@ from .sweep import WORK_ROWS, Course, convert, sweep
 # `_FLOOR` is always noticed, and no product of these limits underflows.
 _WIDEST_COUPLING = 200 * math.log(2)
 _DRIFT, _FAINTEST, _FLOOR = 2.0**50, 2.0**-300, 2.0**-360
+_COST_DRIFT = 256.0
 # Up to this many states, vectors across a table beat a distance's recurrence.
 _DENSE_BEATS_LINEAR = 32
 
@@ -139,14 +140,14 @@ class Passes:
 
     @cached_property
     def course(self) -> Course:
-        steps, drift = self.steps, math.log(_DRIFT)
+        steps = self.steps
         return Course(
             frozen(steps.starts, np.int64),
             *self._converted(steps.scores, steps.sign),
             frozen(steps.rows, np.int64),
             self._initial[0],
             self._final[0],
-            *((1 / _DRIFT, _DRIFT) if self._scaled else (-drift, drift)),
+            *((1 / _DRIFT, _DRIFT) if self._scaled else (-_COST_DRIFT, _COST_DRIFT)),
             self._strict,
         )
 
