@@ -118,7 +118,7 @@ def _epoch(rule: _Rule, tallies: Floats, seed: int, examples: Decodable) -> _Epo
 def _culprits(examples: Decodable, weights: Floats, i: int, guess: Longs) -> Flags:
     """A minimal set of wrong sites such that, were they right, inference would mend the others."""
     pinned = examples.wrong(i, guess)
-    while (wrong := examples.wrong(i, examples.decode(weights, i, pinned))).any():
+    while (wrong := examples.wrong(i, examples.decode(weights, i, pinned)) & ~pinned).any():
         pinned |= wrong
     for site in np.flatnonzero(pinned):
         pinned[site] = False

@@ -17,6 +17,8 @@ from ..graphs.scopes import common_shape, scope_array
 from ..runtime.result import Result
 from ..runtime.solver import LocalSolver
 
+_MOST_ITERATIONS = 200
+
 
 class Tie(NamedTuple):
     """m factors of one shape. Each has the log table: the sum over f of features[f] weights[f]."""
@@ -125,13 +127,15 @@ class TiedSolver(LocalSolver):
     def __init__(self, tied: TiedGraph, options: Mapping[str, Any]) -> None:
         super().__init__(tied.graph, **{"threads": 1, **options})
         self.tied = tied
+        # Where it is too wide to be exact, join graphs would take ten times as long as messages.
+        self._sums: dict[str, Any] = {} if options else {"max_iterations": _MOST_ITERATIONS}
 
     def add_counts(
         self, weights: Mapping[str, Floats], evidence: Longs | None, counts: Mapping[str, Floats]
     ) -> Result:
         self.update(graph := self.tied.weighted(weights))
         first = self.tied.graph.factor_count
-        found = self.marginals(evidence, factors=np.arange(first, graph.factor_count))
+        found = self.marginals(evidence, factors=np.arange(first, graph.factor_count), **self._sums)
         for tie in self.tied.ties:
             assert found.factor_marginals is not None
             ids, first = np.arange(first, first + len(tie.scopes)), first + len(tie.scopes)

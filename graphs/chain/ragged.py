@@ -55,7 +55,7 @@ def stacked(value: Any, name: str, axes: int, lengths: ArrayLike | None = None) 
         flat = np.concatenate([part for part in parts if len(part)] or parts)
         found = np.array([len(part) for part in parts])
     elif (flat := real_array(value, name)).ndim == axes:
-        found = np.array([len(flat)]) if lengths is None else _lengths(lengths, len(flat))
+        found = np.array([len(flat)]) if lengths is None else _lengths(lengths, 2**48)
         if found.sum() != len(flat):
             raise ModelError(f"{name} has {len(flat):,} steps, but {found.sum():,} are needed")
     elif flat.ndim == axes + 1:
@@ -75,7 +75,9 @@ def _lengths(value: ArrayLike, most: int) -> Longs:
     lengths = real_array(value, "lengths")
     if lengths.ndim != 1 or lengths.dtype.kind not in "iu":
         raise ModelError("lengths must be a list of whole numbers")
-    require((lengths >= 0) & (lengths <= most), lengths, "lengths", f"there are {most:,} steps")
+    require(
+        (lengths >= 0) & (lengths <= most), lengths, "lengths", f"it must be from 0 to {most:,}"
+    )
     return lengths.astype(np.int64)
 
 

@@ -99,3 +99,35 @@ def test_it_gives_up_after_the_retries_and_does_not_retry_a_mistake():
             solver.marginals(schedule=Faulty("loopy", die, done=0))
         with pytest.raises(bm.ClusterError, match="worker 1 failed: ZeroDivisionError"):
             solver.marginals(schedule=Faulty("loopy", lambda: 1 / 0, done=0))
+
+
+def test_training_and_batches_of_chains_on_workers_equal_those_on_threads(tmp_path):
+    class Fragile(bm.learning.HMM):
+        def chain(self, observations):
+            if os.getpid() != driver and observations.flat[0] == 3 and not mark.exists():
+                mark.touch()
+                die()
+            return super().chain(observations)
+
+    driver, mark, on_ray = os.getpid(), tmp_path / "mark", {"workers": 2, "threads": 1}
+    symbols, start = np.random.default_rng(0).integers(0, 3, (20, 30)), bm.learning.HMM.random(3, 4)
+    symbols[0, 0] = 3
+    model = Fragile(start.initial, start.transitions, start.emissions)
+    spread, local = (
+        bm.learning.em(model, symbols, max_iterations=3, tol=0, **each) for each in (on_ray, {})
+    )
+    assert mark.exists()
+    np.testing.assert_allclose(spread.model.weights, local.model.weights)
+    spread, local = (bm.marginals(start.chain(symbols), **each) for each in (on_ray, {}))
+    np.testing.assert_array_equal(spread.marginals.flat, local.marginals.flat)
+
+    sentences, crf = symbols.astype(str).tolist(), bm.learning.ChainCRF()
+    answers = (symbols % 2).tolist()
+    spread, local = (
+        bm.learning.likelihood(crf, sentences, answers, **each) for each in (on_ray, {})
+    )
+    assert spread.history[-1] == pytest.approx(local.history[-1])
+    assert (
+        bm.learning.perceptron(crf, sentences, answers, workers=2).model.predict(sentences)
+        == answers
+    )
