@@ -34,7 +34,10 @@ class Filter:
 
     def __init__(self, system: System, **options: Any) -> None:
         if not isinstance(system, System):
-            raise ModelError(f"a Filter is for a state-space model, not {type(system).__name__}")
+            kind = type(system).__name__
+            raise ModelError(
+                f"a Filter is for a state-space model, not {kind}; see also ChainFilter"
+            )
         self._options = chosen = choice.chosen_for(system, Options().changed(options), "filtered")
         require_only(chosen, "particles sigma_points tol", "a Filter", "method memory seed threads")
         self.system, self.exact = system, choice.is_exact(system, chosen)
