@@ -53,7 +53,8 @@ class Columns(NamedTuple):
 def encoded(sentences: Any, ids: dict[str, int] | None) -> tuple[Longs, Tokens, dict[str, int]]:
     """The sentences' bounds and tokens. Without `ids`, attributes are numbered as they come."""
     try:
-        if isinstance(sentences, str) or any(isinstance(each, str) for each in sentences):
+        sentences = list(sentences)
+        if any(isinstance(each, str) for each in sentences):
             raise TypeError("a string is not a list of tokens")
         bounds = starts_of(np.fromiter(map(len, sentences), np.int64))
         tokens, values = list(chain.from_iterable(sentences)), np.empty(0)

@@ -31,7 +31,7 @@ _BYTES_PER_WEIGHT = 250  # L-BFGS keeps about 30 copies
 
 def bio(previous: str | None, label: str) -> bool:
     """I-X may follow only B-X or I-X."""
-    return not label.startswith("I-") or previous in (f"B-{label[2:]}", label)
+    return not str(label).startswith("I-") or previous in (f"B-{label[2:]}", label)
 
 
 class ChainCRF(Trainable):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..graphs.arrays import frozen, real_array, require, require_finite, whole_number
 from ..graphs.chain.chain import Chain
-from ..graphs.chain.ragged import Ragged, indices, is_batch, stacked
+from ..graphs.chain.ragged import Ragged, indices, is_batch, stacked, symbol_sequences
 from ..graphs.chain.steps import Steps
 from ..graphs.errors import ModelError
 from ..graphs.factors import Floats, Longs
@@ -88,8 +88,7 @@ class HMM(_Markov):
         )
 
     def _observed(self, observations: Any) -> Ragged:
-        seen = stacked(observations, "observations", 1)
-        return Ragged(indices(seen.flat, "observations", self.emissions.shape[1]), seen.starts)
+        return symbol_sequences(observations, self.emissions.shape[1])
 
     def _emission_counts(self, seen: Ragged, steps: Steps, marginals: Floats) -> Floats:
         return steps.by_row(marginals)[:-1].T

@@ -13,15 +13,17 @@ costs; `complement(cost)` is the value of 1 - e^-cost; `is_below` compares value
 """
 
 import math
+import sys
 from typing import NamedTuple
 
 from ..graphs.compiling import inlined, with_methods
-from ..graphs.lanes import Lanes, Mask, Operand, maximum, minimum, multiply_add, where
+from ..graphs.lanes import Lanes, Mask, Operand, is_double, maximum, minimum, multiply_add, where
 from .elementary import exp, log, smallest, soft_minimum
 
 INFINITY = math.inf
 # Finite costs stop here, so that overflow can never forge a hard zero.
 LARGEST_COST = 1e34
+_LARGEST_DOUBLE = sys.float_info.max
 
 # With couplings up to this cost, the four messages into a pixel span at most e^64. What
 # underflows, below e^-87 of a pixel's best label, then stays under float32 precision.
@@ -35,7 +37,7 @@ def noise_within(tol: float) -> float:
 
 @inlined
 def _cost_inverse(total: Lanes) -> Lanes:
-    return 0.0 - minimum(total, 16 * LARGEST_COST)
+    return 0.0 - minimum(total, _LARGEST_DOUBLE if is_double(total) else 16 * LARGEST_COST)
 
 
 @inlined

@@ -12,7 +12,7 @@ from ..errors import ModelError, blaming
 from ..factors import Floats, Longs
 from ..pairwise import Distance, Pairwise, Table
 from ..scales import as_costs, checked, the_one_given
-from .ragged import Ragged, indices, is_batch, stacked
+from .ragged import Ragged, indices, is_batch, stacked, symbol_sequences
 from .steps import NONE, Steps
 
 
@@ -59,10 +59,10 @@ class Chain:
             starts, rows, scores = unary.starts, NONE, self._checked(unary)
         else:
             self.batched = lengths is not None or is_batch(observations, 1)
-            seen = stacked(observations, "observations", 1, lengths)
             scores = self._table(value)
             self.symbols = len(scores) - 1
-            starts, rows = seen.starts, indices(seen.flat, "observations", self.symbols)
+            seen = symbol_sequences(observations, self.symbols, lengths)
+            starts, rows = seen.starts, seen.flat
         self.lengths, self.states = np.diff(starts), scores.shape[1]
         if not self.states:
             raise ModelError("a chain needs at least one state")

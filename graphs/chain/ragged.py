@@ -89,3 +89,14 @@ def indices(array: NDArray[Any], name: str, count: int) -> Longs:
         rule = f"it must be from 0 to {count - 1}, or -1 for unknown"
         require((array >= -1) & (array < count), array, name, rule)
     return array.astype(np.int64, copy=False)
+
+
+def symbol_sequences(value: Any, count: int, lengths: ArrayLike | None = None) -> Ragged:
+    """Observations of `count` symbols."""
+    if isinstance(value, np.ndarray) and value.shape[1:] == (1,) and len(value) > 1:
+        raise ModelError(
+            f"observations of shape {value.shape} may be one sequence or many; "
+            "ravel them, or give a list of sequences"
+        )
+    seen = stacked(value, "observations", 1, lengths)
+    return Ragged(indices(seen.flat, "observations", count), seen.starts)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...graphs.arrays import frozen
 from ...graphs.chain.steps import NONE, Steps
-from ...graphs.errors import ImpossibleEvidence
+from ...graphs.errors import ImpossibleEvidence, ModelError
 from ...graphs.factors import Floats, Ints, Longs
 from ...graphs.pairwise import Distance
 from ..choice import distance_recurrence
@@ -77,8 +77,12 @@ class Passes:
             self.messages = np.empty((steps.length if keep else 1, self.width))
         costs = self._sweep(course, self.links(False), False, np.empty((0, 0, 0)))
         lengths = np.diff(steps.starts)
-        ends = self._initial[1] + self._final[1]
-        return np.where(lengths > 0, costs + ends + (lengths - 1) * self._least, 0.0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            costs += self._initial[1] + self._final[1] + (lengths - 1) * self._least
+        costs[lengths == 0] = 0
+        if not (costs > -math.inf).all():
+            raise ModelError("the scores of a path add up to more than a float64 holds")
+        return costs
 
     def backward(self, tally: bool = False) -> Floats:
         """Turns the messages into marginals, and returns the transitions' counts [M or 0, K, K]."""
@@ -88,11 +92,14 @@ class Passes:
         self._sweep(turned, self.links(True), True, counts)
         return counts[:, :, :size].mT
 
-    def probabilities(self) -> Floats:
-        """[N, S] from the messages, which it overwrites."""
+    def probabilities(self, normalised: bool) -> Floats:
+        """[N, S] from the messages, which it overwrites. Logs of 1e16 cannot be `normalised`."""
+        values = self.messages
         if not self._scaled:
-            np.exp(np.negative(self.messages, out=self.messages), out=self.messages)
-        return self.messages[:, : self.steps.states]
+            np.exp(np.negative(values, out=values), out=values)
+        if not (self._scaled and normalised):
+            values /= np.einsum("ij->i", values)[:, None]
+        return values[:, : self.steps.states]
 
     @cached_property
     def trail(self) -> Trail:
@@ -183,7 +190,7 @@ def posterior(steps: Steps, tally: bool = False) -> Posterior:
     def job(passes: Passes) -> Posterior:
         log_z = -possible(steps, passes.forward(again=True))
         counts = passes.backward(tally)
-        return Posterior(log_z, passes.probabilities(), counts)
+        return Posterior(log_z, passes.probabilities(normalised=True), counts)
 
     return summing(steps, job)
 

@@ -70,7 +70,7 @@ class _Batch(Sequence[Result]):
 
     def result(self, i: int, **more: Any) -> Result:
         fields = {
-            name: float(value[i]) if name in _SUMMED else value[i]
+            name: float(value[i]) + 0.0 if name in _SUMMED else value[i]
             for name, value in self._answers.items()
         }
         return _result(self._lengths[i : i + 1], fields | more | dict(self._notes))

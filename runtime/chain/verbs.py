@@ -51,8 +51,7 @@ def filtered(subject: Subject, request: Request) -> Answers:
     steps = subject.steps._replace(final=np.zeros((1, subject.steps.states)))
 
     def job(passes: Passes) -> Answers:
-        log_z, weights = -possible(steps, passes.forward()), passes.probabilities()
-        weights /= np.einsum("ij->i", weights)[:, None]
+        log_z, weights = -possible(steps, passes.forward()), passes.probabilities(normalised=False)
         return {"log_z": log_z, "marginals": subject.by_label(weights)}
 
     return summing(steps, job)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...graphs.chain.latent import LatentChain
+from ...graphs.chain.latent import LatentChain, members
 from ...graphs.errors import OptionError
 from ...protocols.chain.links import padded
 from ...protocols.chain.paths import Ranking
@@ -59,7 +59,7 @@ class Chains(Family[Member]):
         chain, options = plain_chain(model), run.options
         if verb == "top_k":  # there are no more paths than this
             count = min(count, state_count(model) ** min(int(chain.lengths.max(initial=0)), 64))
-        needed = _bytes(model, verb, count, evidence is not None)
+        needed = _bytes(model, verb, count, evidence, options)
         searches = isinstance(model, LatentChain) and verb in ("most_probable", "top_k")
         allowed = allowance(options, np.inf if searches else needed)
         require_memory(needed, f"{verb} on {model}", allowed)
@@ -84,7 +84,7 @@ class Chains(Family[Member]):
     def plan(self, model: Member, evidence: Any, options: Options) -> Plan:
         lengths = plain_chain(model).lengths
         best, sums = (
-            _bytes(model, verb, 1, evidence is not None) for verb in ("most_probable", "marginals")
+            _bytes(model, verb, 1, evidence, options) for verb in ("most_probable", "marginals")
         )
         components = Components(lengths, np.ones_like(lengths), 0, "exact")
         search = "search" if isinstance(model, LatentChain) else None
@@ -107,14 +107,19 @@ def _perform(subject: Subject, request: Request, _: Any, link: Link) -> Answers:
     return answers
 
 
-def _bytes(model: Member, verb: str, count: int, observed: bool) -> int:
+def _bytes(model: Member, verb: str, count: int, evidence: Any, options: Options) -> int:
     """Scores, values and messages for each step; the tables each way; and the paths."""
     chain, states = plain_chain(model), state_count(model)
     steps, longest = chain.steps, int(chain.lengths.max(initial=0))
-    derived = observed or chain.segments is not None or isinstance(model, LatentChain)
-    copies = 2 + 2 * derived + 2 * (verb in ("entropy", "max_marginals"))
-    tables = getattr(steps.transitions, "size", 0) * 3
-    if verb in ("entropy", "expected_counts"):
-        tables += 3 * max(tables // 3, steps.size**2)
+    decodes = verb in ("most_probable", "top_k") and (
+        chain is not model or options.decoder != "exact"
+    )
+    derived = evidence is not None or chain.segments is not None or chain is not model
+    copies = 2 + 2 * derived + 2 * (decodes or verb in ("entropy", "max_marginals"))
+    tables, side = 3 * getattr(steps.transitions, "size", 0), steps.size
+    if isinstance(model, LatentChain) and decodes:  # each label is padded to the most states
+        side = members(model.labels).size
+    if decodes or verb in ("entropy", "expected_counts"):
+        tables += 4 * len(steps.matrices()) * side**2
     ranking = Ranking.bytes(count, longest, states) * (verb == "top_k")
     return 8 * (steps.length * (copies * padded(states) + count) + tables) + ranking

@@ -270,6 +270,15 @@ def test_large_magnitudes_and_array_flavours_change_nothing():
         assert_array_equal(flavour, before)
 
 
+@pytest.mark.parametrize("factor", [1e18, 1e40, 1e300])
+def test_vast_scores_put_all_the_mass_on_the_best_path(factor):
+    given = random_chain(np.random.default_rng(11), 6, 3)
+    best = bm.most_probable(bm.Chain(**given)).assignment
+    chain = bm.Chain(**{name: factor * value for name, value in given.items()})
+    assert_array_equal(bm.marginals(chain).marginals, np.eye(3)[best])
+    assert_allclose(bm.filtered(chain).marginals.sum(axis=1), 1)
+
+
 ONES, SQUARE = np.ones((3, 2)), np.ones((2, 2))
 
 
@@ -284,6 +293,8 @@ ONES, SQUARE = np.ones((3, 2)), np.ones((2, 2))
         (lambda: bm.Chain(ONES, SQUARE, lengths=[1, 1]), "3 steps, but 2"),
         (lambda: bm.Chain(ONES, SQUARE, observations=[0, 3]), r"observations\[1\] is 3"),
         (lambda: bm.Chain(ONES, SQUARE, observations=[0.5]), "whole numbers"),
+        (lambda: bm.Chain(ONES, SQUARE, observations=np.ones((5, 1), int)), "one sequence or"),
+        (lambda: bm.marginals(bm.Chain(-1e308 * ONES, SQUARE)), "more than a float64"),
         (lambda: bm.Chain(ONES, SQUARE, initial=[1]), "initial must be"),
         (lambda: bm.Chain(ONES, SQUARE, segments=np.ones((2, 3))), "segments must be"),
         (lambda: bm.Chain(potentials=ONES, transitions=-SQUARE), "transitions: potentials"),
@@ -302,6 +313,8 @@ def test_what_cannot_be_done_is_refused():
     for verb in bm.marginals, bm.log_partition, bm.most_probable, bm.entropy:
         with pytest.raises(bm.ImpossibleEvidence, match="chain 1"):
             verb(stuck)
+    with pytest.raises(bm.TooLarge):
+        bm.most_probable(bm.Chain(np.zeros((2, 10**6)), bm.Potts(1)), decoder="marginal")
     with pytest.raises(bm.TooLarge):
         bm.top_k(bm.Chain(np.zeros((1000, 3)), np.eye(3)), 10**10)
     for options in {"damping": 0.5}, {"method": "bp"}, {"decoder": "hidden"}, {"max_iterations": 3}:
