@@ -84,7 +84,15 @@ class BayesNet(Generative):
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
-        return cls(bmg.read(Span.of(Path("its graph"), record["graph"])))
+        if not isinstance(record["graph"], bytes):
+            raise ModelError("it has no graph")
+        graph, weights = bmg.read(Span.of(Path("its graph"), record["graph"])), record["weights"]
+        if graph.factors.cells().sum() != len(weights):
+            raise ModelError("its weights do not fit it")
+        model = cls(graph)
+        if cause := obstacle(model.with_weights(weights).graph):
+            raise ModelError(cause)
+        return model
 
     def __repr__(self) -> str:
         return f"BayesNet({len(self.shapes):,} variables, {len(self.weights):,} entries)"

@@ -160,21 +160,23 @@ class ChainCRF(Trainable):
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         model = cls(record["hidden"])
-        model.labels, names = record["labels"], record["attributes"]
+        model.labels, names = list(record["labels"]), record["attributes"]
         model._ids = dict(zip(names, range(len(names)), strict=True))
-        counts, pairs = (np.array(record[name], np.int64) for name in ("counts", "pairs"))
-        allowed, labels = np.array(record["allowed"], bool), len(model.labels)
-        fits = len(counts) == len(model._ids) == len(names) and allowed.shape == (
-            labels + 1,
-            labels,
-        )
+        counts, pairs = (np.array(record[name], np.int64).ravel() for name in ("counts", "pairs"))
+        allowed, labels = np.array(record["allowed"], bool), len(set(model.labels))
         if not (
-            fits
-            and counts.min(initial=0) >= 0
+            len(counts) == len(model._ids) == len(names)
+            and allowed.shape == (labels + 1, len(model.labels))
+            and 0 <= counts.min(initial=0) <= counts.max(initial=0) <= labels
             and counts.sum() == len(pairs)
-            and np.isin(pairs, range(labels)).all()
+            and 0 <= pairs.min(initial=0) <= pairs.max(initial=0) < labels
+            # Kernels count on each attribute's labels rising.
+            and (np.diff(np.arange(len(counts)).repeat(counts) * labels + pairs) > 0).all()
         ):
             raise ModelError("its attributes and labels do not fit together")
+        states = labels * model.hidden
+        if len(record["weights"]) != len(pairs) * model.hidden + (states + 2) * states:
+            raise ModelError("its weights do not fit it")
         model._wire(counts, pairs, allowed)
         return model
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..graphs.arrays import real_array
+from ..graphs.arrays import real_array, whole_number
 from ..graphs.columns import starts_of
 from ..graphs.errors import ModelError, OptionError, blaming
 from ..graphs.evidence import FREE, checked_states
@@ -82,9 +82,12 @@ class GraphCRF(Trainable):
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
-        model = cls()
-        model.shapes = {name: tuple(shape) for name, shape in record["shapes"].items()}
-        return model.with_weights(np.zeros(sum(np.prod(each) for each in model.shapes.values())))
+        model = cls().with_weights(record["weights"])
+        for name, shape in dict(record["shapes"]).items():
+            model.shapes[name] = tuple(whole_number(size, "a size", 0) for size in shape)
+        if not model.tables:  # which are views, and so fail unless the shapes fit
+            raise ModelError("it has no shapes")
+        return model
 
     def __repr__(self) -> str:
         return f"GraphCRF({', '.join(f'{name} {shape}' for name, shape in self.shapes.items())})"

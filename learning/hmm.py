@@ -98,7 +98,8 @@ class HMM(_Markov):
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
-        return cls.random(record["states"], record["symbols"])
+        initial, transitions, emissions = _stored_tables(record, record["symbols"])
+        return cls(initial, transitions, emissions)
 
     def __repr__(self) -> str:
         return f"HMM({self.states:,} states, {self.emissions.shape[1]:,} symbols)"
@@ -185,9 +186,10 @@ class GaussianHMM(_Markov):
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
-        states, least = record["states"], np.array(record["least_variances"], float)
-        ones = np.ones((states, len(least)))
-        model = cls(*_random_moves(np.random.default_rng(0), states), ones, ones)
+        least = np.array(record["least_variances"], float).ravel()
+        require((least >= 0) & (least < np.inf), least, "least_variances", "it is no variance")
+        initial, transitions, rest = _stored_tables(record, 2 * len(least))
+        model = cls(initial, transitions, *rest.reshape(2, len(initial), -1))
         model.least_variances = least
         return model
 
@@ -234,6 +236,15 @@ def _distributions(value: ArrayLike, name: str, axes: int) -> Floats:
 
 def _random_moves(rng: np.random.Generator, states: int) -> tuple[Floats, Floats]:
     return np.full(states, 1 / states), rng.dirichlet(np.full(states, 10.0), states)
+
+
+def _stored_tables(record: dict[str, Any], emitting: int) -> tuple[Floats, Floats, Floats]:
+    """For `from_record`, where each state has that many weights besides those of its moves."""
+    states, weights = whole_number(record["states"], "states", 1), record["weights"]
+    if len(weights) != states * (1 + states + whole_number(emitting, "a state's weights", 1)):
+        raise ModelError("its weights do not fit it")
+    initial, transitions, rest = np.split(weights, [states, states * (1 + states)])
+    return initial, transitions.reshape(states, -1), rest.reshape(states, -1)
 
 
 def _vectors(observations: Any, lengths: ArrayLike | None = None) -> Ragged:

@@ -49,7 +49,7 @@ class Trainable(ABC):
     @classmethod
     @abstractmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
-        """With any weights of the right number."""
+        """The record also has `weights`. Each size is checked against them before it is used."""
 
 
 class Generative(Trainable):

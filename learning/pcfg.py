@@ -46,7 +46,10 @@ class PCFG(Generative):
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
-        return cls(Grammar.from_string(record["rules"]))
+        model, weights = cls(Grammar.from_string(record["rules"])), record["weights"]
+        if len(weights) != len(model.weights) or not 0 <= weights.min() <= weights.max() < 1.001:
+            raise ModelError("its weights do not fit it")
+        return model
 
     def __repr__(self) -> str:
         return f"PCFG({len(self.weights):,} rules)"

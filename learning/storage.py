@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..graphs.arrays import require_finite
 from ..graphs.atomic import require_folder
 from ..graphs.errors import FormatError, ModelError
 from ..graphs.formats.files import FilePath
@@ -35,12 +36,8 @@ def load(path: FilePath) -> Any:
     """Read what `save` wrote. No code in the file is run."""
     record = _ENVELOPE.read(Path(path))
     try:
-        model, weights = (
-            _KINDS[record["kind"]].from_record(record),
-            np.frombuffer(record["weights"], "<f8"),
-        )
-        if weights.shape != model.weights.shape or not np.isfinite(weights).all():
-            raise ModelError("its weights do not fit it")
-    except (KeyError, TypeError, ValueError) as error:
+        require_finite(weights := np.frombuffer(record["weights"], "<f8"), "weights")
+        model = _KINDS[record["kind"]].from_record(record | {"weights": weights})
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise FormatError(f"{path} does not hold a model: {error}") from None
     return model.with_weights(weights)

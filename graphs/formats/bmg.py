@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ..errors import FormatError, ModelError, TooLarge
 from ..factor_graph import FactorGraph
 from ..factors import FORM
+from ..storage.envelope import shaped, unpacked
 from ..variables import Variables
 from .assembly import assembled
 from .spans import Span
@@ -86,10 +87,8 @@ def _body(data: bytes) -> dict[str, Any]:
     )
     intact = zlib.crc32(memoryview(data)[:-4]) == int.from_bytes(data[-4:], "big")
     insist(intact, "its checksum is wrong, so it is cut short or damaged")
-    try:
-        body = msgpack.unpackb(data)[2]
-    except (ValueError, TypeError) as error:
-        raise FormatError(f"its msgpack is broken: {error!r}") from None
+    insist(fields := unpacked(data), "its msgpack is broken")
+    body = fields[2]
     insist(version == VERSION and isinstance(body, dict), "it has no version and body")
     for name in "names", "forms", *_ARRAYS:
         insist(isinstance(body.get(name), list), f"it has no list {name!r}")
@@ -112,7 +111,7 @@ def _array(name: str, pieces: list[Any]) -> NDArray[Any]:
 def _forms(rows: list[Any]) -> NDArray[np.void]:
     forms = np.zeros(len(rows), FORM)
     for i, row in enumerate(rows):
-        insist(_shaped(row, int, int, float, int, int, int, bool, bool), f"form {i} is malformed")
+        insist(shaped(row, int, int, float, int, int, int, bool, bool), f"form {i} is malformed")
         try:
             for field, value in zip(_FORM_FIELDS, row, strict=True):
                 forms[i][field] = value
@@ -124,7 +123,7 @@ def _forms(rows: list[Any]) -> NDArray[np.void]:
 def _variables(states: NDArray[np.int32], groups: list[Any]) -> Variables:
     variables = Variables()
     for i, group in enumerate(groups):
-        insist(_shaped(group, int, list | None, list | None), f"group {i} of names is malformed")
+        insist(shaped(group, int, list | None, list | None), f"group {i} of names is malformed")
         count, names, labels = group
         sizes = states[len(variables) :][:count]
         insist(len(sizes) == count, "'names' covers more variables than there are")
@@ -134,11 +133,3 @@ def _variables(states: NDArray[np.int32], groups: list[Any]) -> Variables:
         variables.add(count, labels or sizes, names)
     insist(len(variables) == len(states), "'names' does not cover all the variables")
     return variables
-
-
-def _shaped(row: Any, *kinds: Any) -> bool:
-    return (
-        isinstance(row, list)
-        and len(row) == len(kinds)
-        and all(map(isinstance, row, kinds, strict=True))
-    )

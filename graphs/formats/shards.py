@@ -24,10 +24,10 @@ from ..storage.bundles import Bundle
 from ..storage.envelope import Damaged, Envelope
 from . import bmg
 from .files import FilePath, load, save
+from .shard_index import INDEX, Joins, described
 from .splitting import split
 
 FORMAT = Envelope("beliefmesh shards", 1)
-INDEX = "index"
 _IDS_AT_ONCE = 1 << 21
 
 
@@ -42,9 +42,7 @@ def read_shards(folder: FilePath) -> ShardedGraph:
     folder = Path(folder).absolute()
     if not os.path.exists(folder / INDEX):
         raise FormatError(f"cannot read {folder}: it is not a folder of shards")
-    index = FORMAT.read(folder / INDEX)
-    parts = tuple(Listing(*each) for each in index["parts"])
-    return ShardedGraph(folder, index["variables"], index["states"], index["shared"], parts)
+    return described(folder, FORMAT.read(folder / INDEX))
 
 
 def read_part(folder: Path, number: int, listing: Listing) -> Part:
@@ -53,12 +51,17 @@ def read_part(folder: Path, number: int, listing: Listing) -> Part:
     span = load(path := folder / f"{number}.bmg")
     if _checksum(span.data) != listing.checksum:
         raise Damaged(f"{path} is damaged, or is not the file that the index lists")
-    (joins := Bundle(*listing.joins)).verify(folder)
-    arrays = {name: np.array(array) for name, array in joins.read(folder).items()}
+    joins: Joins = listing.joins
+    joins.bundle.verify(folder)
+    arrays = {name: np.array(array) for name, array in joins.bundle.read(folder).items()}
     graph, ids = bmg.read(span), arrays.pop("ids")
-    fits = all(0 <= each.min() <= each.max() < len(ids) for each in arrays.values())
-    if not fits or len(ids) != graph.variable_count:
-        raise Damaged(f"{folder / joins.name} does not fit {path}")
+    if not (
+        _listing(graph, len(span.data), listing.checksum)._replace(joins=joins) == listing
+        and graph.variables.states.max() <= joins.states
+        and _is_selection(ids, joins.variables)
+        and all(_is_selection(places, len(ids)) for places in arrays.values())
+    ):
+        raise Damaged(f"{path} does not fit {joins.name} and the index")
     return Part(graph, ids, {int(name): places for name, places in arrays.items()})
 
 
@@ -106,8 +109,7 @@ def _written(parts: Iterable[Any], draft: Path) -> dict[str, Any]:
         np.save(
             draft / f"{number}.npy", np.stack([ids[order := ids.argsort()], order, states[order]])
         )
-        sizes = sum(map(len, pieces)), int(states[graph.factors.variables].sum())
-        listings.append(Listing(len(ids), graph.factor_count, _checksum(pieces[-1]), *sizes, None))
+        listings.append(_listing(graph, sum(map(len, pieces)), _checksum(pieces[-1])))
         most = max(most, int(states.max()))
     if not listings:
         raise ModelError("there are no parts")
@@ -123,6 +125,16 @@ def _written(parts: Iterable[Any], draft: Path) -> dict[str, Any]:
         listings[number] = listings[number]._replace(joins=joins)
         table.unlink()
     return {"variables": count, "states": most, "shared": shared, "parts": listings}
+
+
+def _listing(graph: FactorGraph, size: int, checksum: int) -> Listing:
+    entries = int(graph.variables.states[graph.factors.variables].sum())
+    return Listing(graph.variable_count, graph.factor_count, checksum, size, entries, None)
+
+
+def _is_selection(ids: Longs, count: int) -> bool:
+    """Whether they are different, and among that many."""
+    return bool(np.diff(np.sort(ids), prepend=-1, append=count).min() > 0)
 
 
 def _checked(pair: Any) -> tuple[FactorGraph, Longs]:

@@ -49,7 +49,10 @@ class Bundle(NamedTuple):
         """Mapped and read-only."""
         path = folder / self.name
         data = np.memmap(path, mode="r") if path.stat().st_size else np.empty(0, np.uint8)
-        return {
-            name: np.frombuffer(data, dtype, int(np.prod(shape)), offset).reshape(shape)
-            for name, (dtype, shape, offset) in self.arrays.items()
-        }
+        try:
+            return {
+                name: np.frombuffer(data, dtype, int(np.prod(shape)), offset).reshape(shape)
+                for name, (dtype, shape, offset) in self.arrays.items()
+            }
+        except ValueError, TypeError, OverflowError:
+            raise Damaged(f"{path} does not hold the arrays that are listed for it") from None
