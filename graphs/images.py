@@ -13,6 +13,7 @@ from .atomic import atomic_write, require_folder
 from .errors import BeliefMeshError, FormatError, TooLarge
 
 MAX_PIXELS = 1 << 30
+_SMALL, _PIXELS_PER_BYTE = 1 << 24, 1 << 14  # no PNG packs them so tightly
 _PILLOW_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".pgm": "PPM", ".ppm": "PPM"}
 _READ = "PNG", "JPEG", "TIFF", "PPM"
 _TIFF_SUFFIXES = ".tif", ".tiff"
@@ -36,6 +37,8 @@ def read_image(path: str | os.PathLike[str]) -> NDArray[Any]:
         return _without_repeats(_read_with_pillow(path) if image is None else image)
     except BeliefMeshError:
         raise
+    except MemoryError:
+        raise TooLarge(f"cannot read {path}: there is not enough memory") from None
     except UnidentifiedImageError:
         raise FormatError(f"{path} is not a PNG, JPEG, TIFF, PGM, PPM or .npy file") from None
     except Exception as error:  # decoders raise every kind of error for a damaged file
@@ -70,6 +73,11 @@ def require_writable(path: Path) -> str:
 def _require_size(path: Path, height: int, width: int, frames: int) -> None:
     if height * width > MAX_PIXELS:
         raise TooLarge(f"{path} is {width}x{height}, past the limit of {MAX_PIXELS:,} pixels")
+    if height * width > _SMALL + _PIXELS_PER_BYTE * (size := path.stat().st_size):
+        raise TooLarge(
+            f"{path} claims {width}x{height} pixels in {size:,} bytes, past the limit of "
+            f"{_PIXELS_PER_BYTE:,} a byte; if it is not damaged, save it as PNG"
+        )
     if frames > 1:
         raise FormatError(f"{path} holds a stack of {frames} images; save the one to use alone")
 
@@ -81,7 +89,10 @@ def _read_deep_tiff(path: Path) -> NDArray[Any] | None:
     with tifffile.TiffFile(path) as tiff:
         series = tiff.series[0]
         page = series.keyframe
-        _require_size(path, page.imagelength, page.imagewidth, series.size // page.size)
+        frames = series.size // page.size * max(page.imagedepth, page.tiledepth)
+        # Decoders make room for a whole tile, and for every channel: four count as one pixel.
+        height, width = max(page.imagelength, page.tilelength), max(page.imagewidth, page.tilewidth)
+        _require_size(path, height, width * -(-page.samplesperpixel // 4), frames)
         if page.bitspersample <= 8:
             return None
         if page.photometric.name not in ("MINISBLACK", "MINISWHITE", "RGB"):

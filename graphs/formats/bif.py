@@ -16,7 +16,7 @@ from .tokens import STRING, Tokens, as_name
 
 # The // of a URL in a property starts no comment.
 _COMMENT = rb"/(?<!:/)/[^\r\n]*+|/\*[\s\S]*?(?:\*/|\Z)"
-_STATE = re.compile(rb'%s|[^\s,"]++' % STRING)  # such as <5 and (0_7.5]
+_STATE = re.compile(rb'%s|[^\s,"]++|"[\s\S]*+' % STRING)  # such as <5 and (0_7.5]
 _BARE = re.compile(r"(?!.*//)[\w.+<>/-]+", re.ASCII)
 
 

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import io
 import os
 import zlib
 from collections.abc import Iterable
@@ -22,10 +23,11 @@ def is_gzip(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
-def load(path: FilePath) -> Span:
+def load(path: FilePath, most: int | None = None) -> Span:
+    """`most` limits its bytes, whether it is packed or not."""
     path = Path(path)
     try:
-        data = _unpacked(path) if is_gzip(path) else path.read_bytes()
+        data = _limited(path, most) if most or is_gzip(path) else path.read_bytes()
     except (OSError, EOFError, zlib.error) as error:
         raise FormatError(f"cannot read {path}: {_cause(error)}") from error
     if not (data := data.removeprefix(codecs.BOM_UTF8)):
@@ -49,17 +51,15 @@ def save(path: Path, pieces: Iterable[str | bytes]) -> None:
         raise kind(f"cannot write {path}: {_cause(error)}") from error
 
 
-def _unpacked(path: Path) -> bytes:
-    pieces, size = [], 0
-    with gzip.open(path) as file:
+def _limited(path: Path, most: int | None) -> bytes:
+    data, limit = io.BytesIO(), most or MAX_UNPACKED_BYTES
+    with gzip.open(path) if is_gzip(path) else path.open("rb") as file:
         while piece := file.read(_PIECE_BYTES):
-            if (size := size + len(piece)) > MAX_UNPACKED_BYTES:
-                raise TooLarge(
-                    f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes; "
-                    "if that is intended, gunzip it first"
-                )
-            pieces.append(piece)
-    return b"".join(pieces)
+            if data.tell() + len(piece) > limit:
+                cure = "" if most else "; if that is intended, gunzip it first"
+                raise TooLarge(f"{path} holds more than the limit of {limit:,} bytes{cure}")
+            data.write(piece)
+    return data.getvalue()
 
 
 def _cause(error: Exception) -> object:

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from ..errors import TooLarge
 from ..factor_graph import FactorGraph
 from ..factors import Floats
+from ..trellis import MAX_ARCS
 from .markup import Element, parse
 from .networks import Family, Network, normalised
 from .noisy_max import NoisyMax
@@ -56,6 +58,9 @@ def _noisy_max(node: Element, network: Network, family: Family) -> Floats | Nois
     *blocks, leak = np.split(rows, np.cumsum(parents, dtype=int))
     gate = NoisyMax(_by_state(blocks, node), leak[0])
     small = family.cells <= MAX_GATE_CELLS
+    if not small and (arcs := np.count_nonzero(rows) * size) > MAX_ARCS:
+        cause = f"{network.child(family)} needs {arcs:,} arcs; the limit is {MAX_ARCS:,}"
+        raise node.place.fault(cause, TooLarge)
     network.imply(family, family.cells if small else rows.size * size)
     return gate.table() if small else gate
 

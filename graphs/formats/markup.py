@@ -1,11 +1,14 @@
 """XML as a tree whose elements know their lines."""
 
+from itertools import count
 from typing import Any, NamedTuple
 from xml.parsers import expat
 
-from ..errors import BeliefMeshError
+from ..errors import BeliefMeshError, TooLarge
 from ..suggestions import suggestion
 from .spans import Span
+
+MAX_DECLARED_ATTRIBUTES = 256  # expat goes through them all at each element
 
 
 class Element(NamedTuple):
@@ -53,7 +56,7 @@ def parse(span: Span, root: str) -> Element:
     skipped = span.part(len(span.data) - len(data)).line - 1
     parser = expat.ParserCreate()
     parser.buffer_text = parser.specified_attributes = True
-    open_ = [Element("", {}, span, [], [])]
+    open_, declared = [Element("", {}, span, [], [])], count()
 
     def here() -> Span:
         return Span.of(span.path, b"", skipped + parser.CurrentLineNumber)
@@ -66,6 +69,12 @@ def parse(span: Span, root: str) -> Element:
     def refuse(name: str, *_: Any) -> None:
         raise here().fault(f"entities can expand without limit, so write {name!r} out in full")
 
+    def declare(*_: Any) -> None:
+        if next(declared) == MAX_DECLARED_ATTRIBUTES:
+            cause = f"the DTD passes the limit of {MAX_DECLARED_ATTRIBUTES} attributes; remove it"
+            raise here().fault(cause, TooLarge)
+
+    parser.AttlistDeclHandler = declare
     parser.StartElementHandler, parser.EndElementHandler = start, lambda _: open_.pop()
     parser.CharacterDataHandler = lambda text: open_[-1].pieces.append(text)
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse

@@ -14,11 +14,12 @@ from ..factors import Floats
 from ..gaussian.graph import GaussianGraph
 from ..gaussian.information import Sparse, symmetric
 from ..gaussian.measurements import finite_array
+from ..storage.npy import DAMAGE
 from .files import FilePath, load, save
 from .numerals import Numbers
 from .spans import Span, quoted
 
-_BANNER = re.compile(rb"%+[ \t]*+MatrixMarket\b([^\r\n]*+)", re.IGNORECASE)
+_BANNER = re.compile(rb"%[ \t]*+MatrixMarket\b([^\r\n]*+)", re.IGNORECASE)
 _KINDS = (
     ("matrix",),
     ("coordinate", "array"),
@@ -61,13 +62,14 @@ def read_vector(path: FilePath, size: int) -> Floats:
     if span.data.startswith(np.lib.format.MAGIC_PREFIX):
         try:
             values = finite_array(np.load(io.BytesIO(span.data)), "h")
-        except (ValueError, EOFError, MemoryError) as error:
+        except DAMAGE as error:
             raise FormatError(f"cannot read {path}: {error}") from None
-    else:
-        values = _matrix(span) if _BANNER.search(span.data) else Numbers.of_file(span).values
+    elif _BANNER.search(span.data):
+        values = _matrix(span)
+    elif len(values := (numbers := Numbers.of_file(span)).values) != size:
+        raise numbers.fault(size, _misfit(values, size))
     if values.shape not in ((size,), (size, 1), (1, size)):
-        found = " x ".join(map("{:,}".format, values.shape or (1,)))
-        raise FormatError(f"{path} has {found} numbers, but the model needs a column of {size:,}")
+        raise FormatError(f"{path}: {_misfit(values, size)}")
     return np.ravel(values if isinstance(values, np.ndarray) else values.toarray())
 
 
@@ -77,6 +79,11 @@ def write_columns(path: Path, columns: dict[str, Floats]) -> None:
     head = f"%%MatrixMarket matrix array real general\n% {', '.join(columns)}\n"
     bodies = ("".join(map("{!r}\n".format, each.tolist())) for each in columns.values())
     save(path, [f"{head}{rows} {len(columns)}\n", *bodies])
+
+
+def _misfit(values: Any, size: int) -> str:
+    found = " x ".join(map("{:,}".format, values.shape or (1,)))
+    return f"it has {found} numbers, but the model needs a column of {size:,}"
 
 
 def _matrix(span: Span) -> Sparse:

@@ -17,6 +17,7 @@ from .numerals import Numbers
 from .spans import MAX_IMPLIED_ENTRIES, Span
 
 ROW_TOLERANCE = 0.02  # enough for 0.33 0.33 0.33
+_NAMED = 12  # parents in a message
 
 
 class Family(NamedTuple):
@@ -82,7 +83,8 @@ class Network:
         for v, size in zip(family.scope[-2::-1], family.shape[-2::-1], strict=True):
             row, state = divmod(row, size)
             given.append(f"{self.variables.name(v)}={self.variables.state_names(v)[state]}")
-        return self.child(family) + f" given {', '.join(reversed(given))}" * bool(given)
+        listed = ", ".join(given[::-1][:_NAMED]) + ", ..." * (len(given) > _NAMED)
+        return self.child(family) + f" given {listed}" * bool(given)
 
     def probabilities(self, family: Family, text: Span, wanted: int) -> Floats:
         """Read exactly so many."""

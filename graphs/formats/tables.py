@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -15,19 +14,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ..atomic import require_folder
-from ..errors import FormatError, TooLarge
+from ..errors import FormatError
 from ..factors import Floats
 from .files import load, save
 
 MAX_BYTES = 100_000_000  # each cell becomes a Python string
+MAX_VALUE = 1e100  # so that units, sums and squares stay finite
 MISSING = frozenset(["", "-", "?", "na", "n/a", "#n/a", "nan", "null"])
 
 _SAMPLE = 200  # lines that show the separator
 _COMMENT = re.compile(r"\s*(?:#(?!N/A)|%|//)+")
-_NUMBER = re.compile(r"[-+\u2212]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+\u2212]?(?:\d++[.,]?\d*+|[.,]\d++)(?:[eE][-+]?\d+)?")
 _MOMENT = re.compile(r"\d+[-/.:]\d+[-/.:\d]")
 _THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
-_BRACKETED = re.compile(r"\s*[(\[](.*)[)\]]$")
+_BRACKETED = re.compile(r"([^(\[]*+)[(\[](.*)[)\]]")
 _UNIT = re.compile(r"[(\[].*[)\]]|%|°?[CF]|K|deg\w*|[ckm]?m|met(er|re)s|m?s|seconds|min|h")
 _SCALES = {"": 1, "s": 1, "ms": 1e-3, "min": 60, "h": 3600, "d": 86400, "%": 0.01, "bit/s": 1}
 _SUMMARIES = "total", "sum", "average", "mean"
@@ -64,8 +64,8 @@ class Table(NamedTuple):
         for cell in values:
             if _NUMBER.fullmatch(cell):
                 values[cell] = float(cell.translate(_PLAIN))
-            if not np.isfinite(values[cell]) and not (gaps and cell.casefold() in MISSING):
-                raise refuse(cell, "is not a plain, finite number")
+            if not (abs(values[cell]) <= MAX_VALUE or (gaps and cell.casefold() in MISSING)):
+                raise refuse(cell, f"is not a plain number within {MAX_VALUE:g} of 0")
         commas, points = ([cell for cell in values if mark in cell] for mark in ",.")
         if self.decimal and (others := points if self.decimal == "," else commas):
             raise refuse(others[0], f"does not have the decimal mark {self.decimal!r}")
@@ -81,8 +81,8 @@ class Table(NamedTuple):
 
     def unit(self, column: int) -> str:
         """What its name has in brackets."""
-        found = _BRACKETED.search(self.header[column]) if self.header else None
-        return found[1].strip() if found else ""
+        found = _BRACKETED.fullmatch(self.header[column]) if self.header else None
+        return found[2].strip() if found else ""
 
     def scaled(self, column: int) -> Floats:
         """Its numbers in seconds, shares or bits a second, if its name has another unit."""
@@ -105,7 +105,7 @@ class Table(NamedTuple):
         for cell in dict.fromkeys(cells):
             try:
                 moment = datetime.strptime(cell, format) if format else _iso_moment(cell)
-            except ValueError:
+            except ValueError, re.PatternError:  # the latter if a field is given twice
                 wanted = format or 'seconds or 2004-02-28 13:05; give a time_format like "%d/%m/%Y"'
                 raise self.fault(
                     f"the time {cell!r} is not like {wanted}", cells.index(cell)
@@ -170,7 +170,7 @@ def write_table(path: Path, rows: Iterable[Iterable[object]], digits: int = 6) -
 
 
 def without_unit(name: str) -> str:
-    return _BRACKETED.sub("", name)
+    return found[1].rstrip() if (found := _BRACKETED.fullmatch(name)) else name
 
 
 def _fault(path: Path, line: int | None, text: str) -> FormatError:
@@ -178,12 +178,9 @@ def _fault(path: Path, line: int | None, text: str) -> FormatError:
 
 
 def _text(path: Path) -> str:
-    size = os.path.getsize(path) if os.path.isfile(path) else 0
-    if size > MAX_BYTES or len(data := (span := load(path)).data) > MAX_BYTES:
-        raise TooLarge(f"{path} is over the limit for a table, of {MAX_BYTES:,} bytes")
-    span.require_text()
+    (span := load(path, MAX_BYTES)).require_text()
     try:
-        return data.decode()
+        return span.data.decode()
     except UnicodeDecodeError as error:
         raise span.part(error.start).fault("this is not UTF-8; save it as CSV in UTF-8") from None
 
@@ -238,10 +235,15 @@ def _first_row(rows: list[Cells], width: int, known: Callable[[str], bool]) -> i
     """The first that is neither a title, nor a header, nor the units below that."""
     last, headed = rows[-1] if len(rows) > 1 else [""], False
     numeric = any(_is_value(cell) for cells in rows[-2:] for cell in cells)
-    for i, cells in enumerate(rows):
+    ends_in_units, ends_in_names = _is_units(last), _is_header(last, known)
+    ends_in_time = _is_value(last[0]) and not known(last[0])
+    # Above a header, a row of another width is a title even if it has numbers.
+    top = next((i for i, cells in enumerate(rows) if len(cells) == width), 0)
+    top = top if rows and _is_header(rows[top], known) and not ends_in_names else 0
+    for i, cells in enumerate(rows[top:], top):
         filled, values = sum(map(bool, cells)), sum(map(_is_value, cells))
         if headed:
-            above = _is_units(cells) and not _is_units(last)
+            above = _is_units(cells) and not ends_in_units
         elif len(cells) != width:
             above = 2 * values < filled
         elif 2 * filled <= width:  # a title that a spreadsheet has padded
@@ -249,9 +251,8 @@ def _first_row(rows: list[Cells], width: int, known: Callable[[str], bool]) -> i
         else:
             above = numeric and not values
         # Rows that name sensors look like headers, but then so does the last.
-        named = _is_header(cells, known) and not _is_header(last, known)
-        timed = known(cells[0]) and not _is_value(cells[0])
-        timed &= _is_value(last[0]) and not known(last[0])
+        named = _is_header(cells, known) and not ends_in_names
+        timed = ends_in_time and known(cells[0]) and not _is_value(cells[0])
         if not (above or named or timed):
             return i
         headed |= named and filled > 1 and len(cells) == width

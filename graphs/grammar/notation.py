@@ -29,7 +29,7 @@ def read(text: str, source: str) -> tuple[list[Rule], list[float] | None, str]:
             if _ESCAPED_BYTE("".join(tokens)):
                 raise FormatError("this is not UTF-8; save the file as UTF-8")
             if tokens[0] == "%":
-                if tokens[1:2] != ["start"] or len(tokens) != 3:
+                if len(tokens) != 3 or tokens[1].lower() != "start":
                     raise FormatError("the only directive is %start, with one symbol")
                 start, start_line = tokens[2], line
                 continue

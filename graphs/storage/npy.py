@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from numpy.typing import DTypeLike, NDArray
 from ..arrays import row_chunks
 from ..atomic import atomic_write
 from ..errors import FormatError
+
+# What NumPy raises for a damaged file, whose header it parses as Python.
+DAMAGE = ValueError, EOFError, SyntaxError, TokenError, TypeError, OverflowError, MemoryError
 
 
 class Target(NamedTuple):

@@ -35,6 +35,7 @@ def saved(tmp_path):
         "# made in 2004\n# y x id\n23 21.5 1\n20 -4.25 2\n% moved\n1.5 0 7",
         "Intel lab motes\nid x (m) y (m)\n1 2.15e1 23\n2 -4.25 20\n7 0 1.5",
         ",room,x,y,\n,1,21.5,23,\n,2,-4.25,20,\n,7,0,1.5,",
+        "Intel lab, 2004\nid,x,y\n1,21.5,23\n2,-4.25,20\n7,0,1.5",
         "id|x|y\n|m|m\n1|21.5|23\n2|-4.25|20\n7|0|1.5",
     ],
 )
@@ -59,6 +60,7 @@ def test_degrees_become_metres_across_the_date_line(saved):
         ("a 2\nb 3 4\nc 4 5", "line 1: it has 2 cells"),
         ("id,x,y\n1,2,\n2,3,4", "line 2: a cell is empty"),
         ("id,x,y\n1,2,1e999\n2,3,4", "line 2: '1e999' is not"),
+        ("id,x,y\n1,2,1e308\n2,3,4", r"line 2: '1e308' is not .* within 1e\+100"),
         ("id,x,y\n1,2,3\n1,3,4", "line 3: the node '1' is listed twice"),
         ("1 2 3\n1 3 4", "no header"),
         ("id,east,north\n1,2,3", "no column is called x"),
@@ -143,6 +145,18 @@ def test_readings_without_times(saved, text):
 def test_doubtful_readings_are_refused(saved, text, cause):
     with pytest.raises(bm.FormatError, match=cause):
         read_series(saved(text), NODES, discrete=False)
+
+
+def test_a_time_format_that_repeats_a_field_is_refused(saved):
+    with pytest.raises(bm.FormatError, match="is not like %m/%m"):
+        read_series(saved("time,1\n1/2,2.5\n1/3,3.5", time_format="%m/%m"), NODES, discrete=False)
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.csv.gz"])
+def test_a_table_is_read_only_up_to_its_limit(saved, monkeypatch, name):
+    monkeypatch.setattr("beliefmesh.graphs.formats.tables.MAX_BYTES", 1000)
+    with pytest.raises(bm.TooLarge, match="limit of 1,000 bytes"):
+        read_positions(saved("1 2\n" * 251, name))
 
 
 def test_the_intel_lab_files_are_as_numpy_reads_them(data):

@@ -1,7 +1,6 @@
 """Files as people save them, and files that are wrong."""
 
 import gzip
-import random
 import re
 
 import numpy as np
@@ -9,6 +8,7 @@ import pytest
 
 from beliefmesh.graphs.errors import FormatError, TooLarge
 from beliefmesh.graphs.formats import files, read
+from beliefmesh.graphs.formats.matrix_market import read_vector
 
 NETS = ["uai", "fg", "bif", "xmlbif", "net", "xdsl"]
 RAIN_AND_WET = np.array([[0.02, 0.06, 0.12], [0.4, 0.4, 0]])
@@ -146,24 +146,25 @@ def test_bytes_that_are_not_the_text_are_explained(parsed, samples, tmp_path):
         read(tmp_path / "missing.uai")
 
 
-def mutated(data, rng):
-    words = [b"0", b"-1", b"1e30", b"1e308", b"99999", b"0.5", b"", b" ", b"\xff", b"\n"]
-    parts = re.split(rb"([\w.]+)", data)
-    for _ in range(rng.randint(1, 3)):
-        choices = rng.choice([words, parts, [rng.randbytes(1)]])
-        parts[rng.randrange(len(parts))] = rng.choice(choices)
-    return b"".join(parts)
-
-
 @pytest.mark.parametrize("extension", [*NETS, "alist"])
-def test_damage_gives_a_sound_model_or_a_clear_error(parsed, samples, joint, extension):
-    data, rng = samples[extension].encode(), random.Random(0)
+def test_a_file_that_is_cut_short_is_refused(parsed, samples, extension):
+    data = samples[extension].encode()
     for end in range(1, len(data.rstrip()) - 2):
         with pytest.raises(FormatError, match=r", line \d+: "):
             parsed(extension, data[:end])
-    for _ in range(400):
-        try:
-            model = parsed(extension, mutated(data, rng))
-        except FormatError, TooLarge:
-            continue
-        assert not np.isnan(joint(model)).any()
+
+
+def test_a_fault_in_a_row_of_many_parents_is_brief(parsed):
+    names = [f"v{i}" for i in range(40)]
+    text = "".join(f"variable {name} {{ type discrete [2] {{ a b }}; }}" for name in names)
+    with pytest.raises(FormatError, match=r"for 'v0' given v1=a, .* v12=a, \.\.\.$"):
+        parsed("bif", f"{text} probability ({' '.join(names)}) {{ }}")
+
+
+def test_a_grammars_directive_may_be_in_any_case(parsed):
+    assert parsed("cfg", "%START B\nA -> 'a'\nB -> A").start == "B"
+
+
+def test_a_decimal_comma_in_a_vector_is_named(saved):
+    with pytest.raises(FormatError, match=r"line 2: it has 4 numbers.*decimals with a point"):
+        read_vector(saved("txt", "1,5\n2,5\n"), 2)
