@@ -80,11 +80,14 @@ def test_chains_of_different_lengths_are_each_as_if_alone(method):
     assert result.log_z == pytest.approx(sum(log_zs), abs=1e-4)
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 3), (1, 37, 17), (37, 1, 2), (8, 22, 1), (8, 22, 2)])
-def test_a_grid_equals_its_general_graph(method, shape):
+@pytest.mark.parametrize("size", [(1, 1), (1, 37), (37, 1), (8, 22)])
+@pytest.mark.parametrize("labels", [1, 2, 17])
+def test_a_grid_equals_its_general_graph(method, size, labels):
+    shape = *size, labels
+    method = "bp" if shape == (8, 22, 17) else method  # which is too wide to be exact
     grid, options = random_case(shape, weight=0.3).grid, {"method": method, "tol": 1e-6}
     ours = bm.marginals(bm.FactorGraph.from_grid(grid), **options)
-    theirs = bm.marginals(grid, **options)
+    theirs = bm.marginals(grid, threads=9, **options)
     np.testing.assert_allclose(np.reshape(ours.marginals, shape), theirs.marginals, atol=1e-5)
     assert ours.log_z == pytest.approx(theirs.log_z, rel=1e-6)
 

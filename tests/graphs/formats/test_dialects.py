@@ -72,6 +72,24 @@ def xdsl(sizes, tag, body):
     return f"<smile><nodes>{child}{parents}</nodes></smile>"
 
 
+def test_hugin_and_genie_keep_the_order_of_axes(parsed):
+    net = f"""node a {{ states = (a0 a1 a2); }} node b {{ states = (b0 b1 b2 b3); }}
+      node c {{ states = (c0 c1); }} potential (a) {{ }} potential (c) {{ }}
+      potential (b | c a) {{ data = ({words(TABLE)}); }}"""
+    nodes = "".join(
+        f'<cpt id="{name}">{"".join(f"<state id='s{i}'/>" for i in range(table.shape[-1]))}'
+        f"<parents>{parents}</parents><probabilities>{words(table)}</probabilities></cpt>"
+        for name, parents, table in [
+            ("a", "", np.eye(3)[0]),
+            ("b", "c a", TABLE),
+            ("c", "", np.eye(2)[0]),
+        ]
+    )
+    for model in parsed("net", net), parsed("xdsl", f"<smile><nodes>{nodes}</nodes></smile>"):
+        assert model.scope(1).tolist() == [2, 0, 1]
+        assert np.exp(-model.table(1)) == pytest.approx(TABLE)
+
+
 def test_a_deterministic_node_lists_its_last_parent_fastest(parsed):
     text = xdsl([2, 2], "deterministic", "<resultingstates>s0 s1 s2 s2</resultingstates>")
     assert np.array_equal(np.exp(-parsed("xdsl", text).table(0)), np.eye(3)[[[0, 1], [2, 2]]])
