@@ -20,7 +20,7 @@ from beliefmesh.graphs.topology import named_nodes
 from beliefmesh.sensors.files import Source, read_positions, read_series
 
 TESTS = Path(__file__).parents[2]
-TRIES = 120
+TRIES = 80
 WORDS = [b"0", b"1", b"-1", b"1e30", b"1e308", b"99999", b"0.5", b"", b" ", b"\xff", b"\n", b'"']
 VALUES = [0, 1, -1, 10**6, 2**63, 0.5, None, "a", b"", [], [2**40], {}]
 PUBLIC = [

@@ -9,7 +9,7 @@ import tifffile
 import beliefmesh as bm
 from beliefmesh.graphs.formats.tables import read_table
 
-LONG = 100_000  # in quadratic time, each takes from 20 s to an hour
+LONG = 100_000  # in quadratic time, each would take many times the 3 s allowed
 VARIABLES = "variable a { type discrete [1] { x }; } variable b { type discrete [1] { x }; }"
 
 
@@ -27,7 +27,7 @@ AWKWARD = {
     ),
     "nested elements": (bm.read, "xml", "<bif>" + "<a>" * (LONG // 5) + "</a>" * (LONG // 5)),
     "digits": (numbers, "csv", "x\n1\n" + "1" * LONG + "a"),
-    "brackets": (numbers, "csv", "x,x" + "(" * 2 * LONG + "\n1,2\n,3"),
+    "brackets": (numbers, "csv", "x" + "(" * 2 * LONG + ",x\n1,2\n,3"),
     "spaces": (numbers, "csv", "x" + " " * 2 * LONG + "x,x\n1,2\n,3"),
 }
 
