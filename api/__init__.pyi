@@ -1,4 +1,7 @@
 from . import learning as learning
+from .drawing.beliefs import plot_beliefs as plot_beliefs
+from .drawing.partition import plot_partition as plot_partition
+from .drawing.structure import plot_model as plot_model
 from .graphs.chain.chain import Chain as Chain
 from .graphs.chain.latent import LatentChain as LatentChain
 from .graphs.denoising import denoising_grid as denoising_grid

@@ -1,7 +1,10 @@
 """Pictures of answers."""
 
+import io
+import textwrap
+from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from matplotlib import colormaps
@@ -14,6 +17,33 @@ from beliefmesh.graphs.intensities import image_array, white_level
 
 _PANEL_INCHES = 5.0
 _LONGEST_SIDE = 2000  # pixels; Matplotlib needs much memory for more, and would not show them
+
+type Destination = str | PathLike[str] | None
+
+
+class Picture(Figure):
+    """A figure that a notebook shows without pyplot, which would keep it alive."""
+
+    def __init__(self, inches: Any, dpi: float = 110, layout: Any = "constrained") -> None:
+        super().__init__(inches, dpi, layout=layout)
+        FigureCanvasAgg(self)
+
+    def headline(self, text: str) -> None:
+        """Wrapped to its width, so that no end of a status is lost."""
+        width = int(10.5 * self.get_figwidth())
+        lines = "\n".join(textwrap.fill(line, width) for line in text.splitlines())
+        self.suptitle(lines, fontsize=11, parse_math=False)
+
+    def saved(self, path: Destination) -> Self:
+        if path is not None:
+            canvas: Any = FigureCanvasAgg(self)
+            canvas.draw()
+            write_image(path, np.asarray(canvas.buffer_rgba())[..., :3])
+        return self
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(file := io.BytesIO(), format="png")
+        return file.getvalue()
 
 
 class Panel(NamedTuple):
@@ -29,7 +59,7 @@ def save_panels(path: Path, panels: list[Panel]) -> None:
     height, width = panels[0].image.shape[:2]
     step, tall = -(-max(height, width) // _LONGEST_SIDE), np.clip(height / width, 0.3, 1.5)
     size = _PANEL_INCHES * len(panels), _PANEL_INCHES * tall + 0.4
-    figure = Figure(figsize=size, dpi=110, layout="compressed")
+    figure = Picture(size, layout="compressed")
     maps = []
     for axes, panel in zip(figure.subplots(1, len(panels)), panels, strict=True):
         shown = panel.image[::step, ::step]
@@ -42,13 +72,7 @@ def save_panels(path: Path, panels: list[Panel]) -> None:
         axes.set_axis_off()
     if maps:
         figure.colorbar(maps[-1], ax=maps[-1].axes)
-    save_figure(path, figure)
-
-
-def save_figure(path: Path, figure: Figure) -> None:
-    canvas: Any = FigureCanvasAgg(figure)
-    canvas.draw()
-    write_image(path, np.asarray(canvas.buffer_rgba())[..., :3])
+    figure.saved(path)
 
 
 def as_colour(image: NDArray[Any]) -> NDArray[Any]:

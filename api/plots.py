@@ -1,28 +1,25 @@
 """Plots of how a run went."""
 
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from beliefmesh.graphs.errors import OptionError
-from beliefmesh.pictures import save_figure
+from beliefmesh.pictures import Destination, Picture
 from beliefmesh.runtime.result import Result
 from beliefmesh.runtime.trace import Check
 
 TIMES = {"compute": "tab:blue", "exchange": "tab:orange", "wait": "0.75"}  # and their colours
 
 
-def plot_trace(result: Result, path: str | PathLike[str] | None = None) -> Figure:
+def plot_trace(result: Result, path: Destination = None) -> Picture:
     """Draw the residual or the bound, and each shard's work. With a `path`, save it."""
     if not result.trace:
         raise OptionError("this answer has no trace, since it was found exactly and without shards")
-    figure = Figure(figsize=(11, 6.5), dpi=110, layout="constrained")
-    figure.suptitle(f"{result.status}\n{result.partition or ''}", parse_math=False)
+    figure = Picture((11, 6.5))
+    figure.headline(f"{result.status}\n{result.partition or ''}")
     (residuals, times), (messages, traffic) = figure.subplots(2, 2)
     (_draw_residuals if result.trace[-1].bound is None else _draw_bounds)(residuals, result.trace)
 
@@ -47,9 +44,7 @@ def plot_trace(result: Result, path: str | PathLike[str] | None = None) -> Figur
         )
         if 1 < len(last) <= 8:
             axes.legend(lines, [f"shard {n}" for n in numbers], frameon=False)
-    if path is not None:
-        save_figure(Path(path), figure)
-    return figure
+    return figure.saved(path)
 
 
 def draw_times(axes: Any, places: ArrayLike, times: NDArray[np.float64]) -> None:

@@ -1,17 +1,14 @@
 """A picture of where a non-linear model's poses and points are."""
 
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.collections import EllipseCollection, LineCollection
-from matplotlib.figure import Figure
 
 from beliefmesh.graphs.errors import ModelError
 from beliefmesh.graphs.factors import Floats
 from beliefmesh.graphs.nonlinear.graph import NonlinearGraph
-from beliefmesh.pictures import save_figure
+from beliefmesh.pictures import Destination, Picture
 from beliefmesh.runtime.gaussian.answers import GaussianMarginals
 from beliefmesh.runtime.result import Result
 
@@ -20,9 +17,7 @@ _MOST_ELLIPSES, _MOST_COVER = 250, 0.15  # of the picture
 _HOLDS_95 = 2.448  # standard deviations, in the plane
 
 
-def plot_positions(
-    graph: NonlinearGraph, result: Result, path: str | PathLike[str] | None = None
-) -> Figure:
+def plot_positions(graph: NonlinearGraph, result: Result, path: Destination = None) -> Picture:
     """Draw the first two numbers of each variable, and the pair factors. With a `path`, save it.
 
     A result of `marginals` also gets ellipses, for as many variables as leave it legible.
@@ -35,7 +30,7 @@ def plot_positions(
         raise ModelError("no variable has two numbers to draw")
     flat: Any = np.ravel(values)
     places = flat.take(graph.spans[:-1, None] + [0, 1], mode="clip")
-    figure = Figure(figsize=(8, 8), dpi=130, layout="constrained")
+    figure = Picture((8, 8), dpi=130)
     axes = figure.subplots()
 
     pairs, styles = [np.empty((0, 2), int)], [np.empty(0, int)]
@@ -79,9 +74,7 @@ def plot_positions(
     axes.set(aspect="equal", xlabel="x", ylabel="y")
     axes.set_title(title, fontsize="medium")
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
-    if path is not None:
-        save_figure(Path(path), figure)
-    return figure
+    return figure.saved(path)
 
 
 def _draw_ellipses(axes: Any, centres: Floats, covariances: Floats, side: float) -> None:

@@ -12,6 +12,7 @@ from ..cluster import site_of
 from ..graphs.errors import ConvergenceWarning, Interrupted, ModelError, OptionError
 from ..graphs.factors import Floats
 from ..graphs.suggestions import suggestion
+from ..runtime.display import Block, Shown
 from ..runtime.driver import Driver, Run
 from ..runtime.interrupts import Interrupt
 from ..runtime.methods import require_only
@@ -26,13 +27,14 @@ _LEAST_SHARE = 2_000_000
 
 
 @dataclass(frozen=True, repr=False)
-class Training[Model]:
+class Training[Model](Shown):
     """What a trainer returns.
 
     Attributes:
         history: the objective at the start and after each iteration, or each epoch's mistakes.
         converged: whether the objective came to rest, or an epoch made no mistake.
         exact: whether all the inference in the loop was. If not, the objective is an estimate.
+        measure: what the history is of.
     """
 
     model: Model
@@ -40,12 +42,23 @@ class Training[Model]:
     iterations: int
     converged: bool
     exact: bool
+    measure: str = "objective"
 
     @property
     def status(self) -> str:
         verdict = "converged" if self.converged else "not converged"
         count = f"{self.iterations} iteration{'s' * (self.iterations != 1)}"
         return f"{verdict} after {count}{', on approximate inference' * (not self.exact)}"
+
+    def _blocks(self) -> list[Block]:
+        values = [f"{value:,.8g}" for value in self.history]
+        course = values if len(values) <= 6 else [*values[:3], "...", *values[-2:]]
+        rows = [
+            ("status", self.status),
+            ("model", repr(self.model)),
+            (self.measure, "  ".join(course)),
+        ]
+        return [Block("", rows)]
 
     def __repr__(self) -> str:
         return f"Training({self.model!r}, {self.status})"
@@ -55,7 +68,7 @@ class Session:
     def __init__(self, examples: Examples, driver: Driver, run: Run) -> None:
         self.examples, self.options, self._driver, self._run = examples, run.options, driver, run
         self.history: list[float] = []
-        self.exact = True
+        self.exact, self._measure = True, "objective"
 
     def each[Answer](self, task: Callable[[Any], Answer]) -> list[Answer]:
         """Run a task on every share of the examples, replacing workers that are lost."""
@@ -73,13 +86,16 @@ class Session:
     def goes_on(self, what: str, value: float, iterations: int) -> bool:
         """Record a value, and say whether there is room for another iteration."""
         self.history.append(value)
+        self._measure = what
         most = self.options.max_iterations or 0
         self._run.report(f"{what} {value:,.8g}", iterations, most)
         return iterations < most and self._driver.clocked(self._run).seconds_left > 0
 
     def outcome(self, weights: Floats, iterations: int, converged: bool) -> Training[Any]:
         model = self.examples.model.with_weights(weights)
-        training = Training(model, tuple(self.history), iterations, converged, self.exact)
+        training = Training(
+            model, tuple(self.history), iterations, converged, self.exact, self._measure
+        )
         if self._run.interrupt.pressed:
             raise Interrupted(training)
         if self.options.tol and not converged:

@@ -11,16 +11,20 @@ from ..graphs.errors import ModelError
 from ..graphs.evidence import FREE
 from ..graphs.factors import Factors, Floats, Longs
 from ..graphs.variables import Variables
+from .display import SHOWN as SHOWN
+from .display import Block, Shown, clipped, counted, first_rows, printable
 
-SHOWN = 10
+_STATES_SHOWN = 6
 
 
-class Marginals:
+class Marginals(Shown):
     """Each variable's probabilities, in the order of its states.
 
     `m["rain"]` and `m[3]` are arrays, and `m["rain", "yes"]` is a number. An array of ids, or a
     slice, gives a row for each; so does `np.asarray(m)`. Rows of fewer states end in zeros.
     """
+
+    standing = ""  # how far to trust them, which their `Result` says
 
     def __init__(self, variables: Variables, values: Floats, ids: Longs | None) -> None:
         """`values` has every variable's states, but only those of `ids` are known."""
@@ -77,15 +81,27 @@ class Marginals:
         """{variable: {state: probability}}, with indices as text where there are no names."""
         return {self._variables.name(v): self._by_state(v) for v in self.ids.tolist()}
 
-    def __repr__(self) -> str:
-        lines = [
-            f"\n  {self._variables.name(v)}: "
-            + ", ".join(f"{state} {p:.4g}" for state, p in self._by_state(v).items())
-            for v in self.ids[:SHOWN].tolist()
-        ]
-        return f"Marginals of {len(self):,} variables{''.join(lines)}" + "\n  ..." * (
-            len(self) > SHOWN
+    def block(self) -> Block:
+        rows = ((self._variables.name(v), self._likeliest(v)) for v in self.ids[:SHOWN].tolist())
+        caption = f"marginals of {counted(len(self), 'variable')}"
+        return Block(
+            caption + f" ({self.standing})" * bool(self.standing), first_rows(rows, len(self))
         )
+
+    def _blocks(self) -> list[Block]:
+        return [self.block()]
+
+    def __repr__(self) -> str:
+        caption, rows, _ = self.block()
+        return "\n  ".join([caption.capitalize(), *(printable(": ".join(row)) for row in rows)])
+
+    def _likeliest(self, v: int) -> str:
+        """Of many states, the first few may well have no weight."""
+        row, names = self._row(v), self._variables.given_state_names(v)
+        shown = np.sort(np.argsort(-row, kind="stable")[:_STATES_SHOWN])
+        texts = [f"{clipped(names[x]) if names else [int(x)]} {row[x]:.4g}" for x in shown]
+        rest = len(row) - len(shown)
+        return ", ".join(texts + [f"and {rest:,} no likelier"] * (rest > 0))
 
     def _by_state(self, v: int) -> dict[str, float]:
         return dict(zip(self._variables.state_names(v), self._row(v).tolist(), strict=True))
@@ -142,6 +158,10 @@ class Named(np.ndarray[Any, np.dtype[Any]]):
         named = values.view(cls)
         named._variables = variables
         return named
+
+    @property
+    def variables(self) -> Variables | None:
+        return self._variables
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str) and self._variables is not None:

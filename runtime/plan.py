@@ -3,14 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ..graphs.errors import TooLarge
 from ..graphs.partitions import Partition
-from .result import Component
+from .display import Block, Shown
+from .result import Component, Components
 from .site import Allowance
+
+_COMPONENTS_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(Shown):
     """How a model will be solved.
 
     Attributes:
@@ -67,6 +72,31 @@ class Plan:
         facts += [f"messages among {self.passing:,} variables"] * (self.passing > 0)
         facts += [str(self.partition)] * (self.shards > 1)
         return f"{self._job()}: {', '.join(facts)}; {self.needs('most_probable', 'marginals')}"
+
+    def _blocks(self) -> list[Block]:
+        return [Block("", self.rows("most_probable", "marginals"))]
+
+    def rows(self, best: str, sums: str) -> list[tuple[str, str]]:
+        """The plan as a table, given words for the two tasks."""
+        parts = self.components
+        if isinstance(parts, Components):  # of which there may be millions
+            largest = np.lexsort((parts.widths, parts.sizes))[-_COMPONENTS_SHOWN:]
+            parts = [parts[i] for i in largest]
+        return [
+            ("model", self._job()),
+            ("method", self.method),
+            ("width", f"{self.width:,}"),
+            ("memory", self.needs(best, sums)),
+            ("cliques", f"{self.cells:.3g} cells"),
+            *[("cases", f"{self.cases:,}, of {self.conditioned:,} variables")] * (self.cases > 0),
+            ("messages", f"among {self.passing:,} variables" if self.passing else "none"),
+            ("partition", str(self.partition or "none")),
+            ("components", f"{len(self.components):,}"),
+            *(
+                ("", f"size {size:,}, width {width:,}, {method}")
+                for size, width, method in sorted(parts, reverse=True)[:_COMPONENTS_SHOWN]
+            ),
+        ]
 
     def needs(self, best: str, sums: str) -> str:
         """Its memory in words, given those for the two tasks."""

@@ -1,7 +1,7 @@
 """What every verb returns."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from ..graphs.partitions import Partition
 from ..protocols.gibbs.mixing import Mixing
 from .answers import FactorMarginals, Marginals
+from .display import Block, Shown
 from .gaussian.answers import GaussianMarginals, Normal
 from .methods import FILTERS
 from .network.history import History
+from .summaries import summary
 from .trace import Check, Course
 
 if TYPE_CHECKING:
@@ -51,7 +53,7 @@ class Components(Sequence[Component]):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result:
+class Result(Shown):
     """An answer, and how far it can be trusted. What does not apply is None.
 
     Attributes:
@@ -134,6 +136,11 @@ class Result:
     trees: tuple[ParseTree, ...] | None = None
     count: int | float | None = None
 
+    def __post_init__(self) -> None:
+        if isinstance(self.marginals, Marginals):  # which are often printed alone
+            doubt = "approximate" + ", not converged" * (not self.converged)
+            self.marginals.standing = "exact" if self.exact else doubt
+
     @classmethod
     def of(cls, components: Sequence[Component], course: Course, **answers: Any) -> Result:
         if course.exact:
@@ -192,6 +199,9 @@ class Result:
         """The fields as plain numbers, lists and dictionaries."""
         names = [*(field.name for field in fields(self)), "log_score", "gap"]
         return {name: plain(getattr(self, name)) for name in names}
+
+    def _blocks(self) -> Iterator[Block]:
+        return summary(self)
 
     def __repr__(self) -> str:
         values = {"energy": self.energy, "log_z": self.log_z}

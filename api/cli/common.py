@@ -148,14 +148,9 @@ def report(
 def _print_report(
     result: bm.Result, seconds: float, facts: dict[str, Any], outputs: list[Path | None]
 ) -> None:
-    values = {"energy": result.energy, "ln Z": result.log_z}
-    values["lower bound"] = None if result.exact else result.lower_bound
-    lines = {name: f"{value:,.10g}" for name, value in values.items() if value is not None}
-    lines |= {"status": result.status, "time": f"{seconds:.2f} s"}
-    if result.resumed_from is not None:
-        lines["resumed"] = f"after iteration {result.resumed_from}"
-    if result.recoveries:
-        lines["recovered"] = "; ".join(result.recoveries)
+    from beliefmesh.runtime.summaries import events, figures
+
+    lines = figures(result) | {"status": result.status, "time": f"{seconds:.2f} s"} | events(result)
     for name, value in facts.items():
         lines[name.replace("_", " ")] = f"{value:.2f}" if isinstance(value, float) else value
     if any(outputs):
@@ -164,11 +159,10 @@ def _print_report(
 
 
 def print_columns(rows: list[tuple[str, Any]]) -> None:
-    """Names come from files, so whatever could steer a terminal is escaped."""
-    width = max((len(name) for name, _ in rows), default=0)
-    for name, value in rows:
-        line = f"{name:<{width}}  {value}"
-        print(line if line.isprintable() else repr(line)[1:-1])
+    from beliefmesh.runtime.display import columns
+
+    for line in columns([(name, str(value)) for name, value in rows]):
+        print(line)
 
 
 def print_json(fields: dict[str, Any]) -> None:

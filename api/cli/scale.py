@@ -1,10 +1,9 @@
 """`beliefmesh scale`"""
 
 import re
-import textwrap
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -13,11 +12,7 @@ import beliefmesh as bm
 from . import common
 from .solve import Format
 
-if TYPE_CHECKING:
-    from beliefmesh.scaling.rows import Row
-
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6}
-_HEADINGS = "workers", "seconds", "speed-up", "efficiency", "compute", "exchange", "wait", "solve"
 
 
 def _list(text: str) -> Any:
@@ -77,9 +72,7 @@ def scale(
     if as_json:
         common.print_json(found.to_dict())
         return
-    _print_tables(found)
-    for note in found.notes:
-        print(textwrap.fill(note, 100))
+    print(found)
     common.print_columns([("wrote", f"{output}, {plot}")])
 
 
@@ -96,33 +89,3 @@ def _numbers(name: str, text: str | None) -> list[int] | None:
         return int(value)
 
     return None if text is None else list(map(number, _words(text) or ()))
-
-
-def _print_tables(found: bm.Scaling) -> None:
-    """The medians of each series, and the end and the peak of its projection."""
-    from beliefmesh.scaling.rows import by_series, repeats_of, typical
-
-    projections = by_series(found.projection)
-    for series, rows in by_series(found.runs).items():
-        size = f"{series.size:,} variables" + " for each worker" * (series.mode == "weak")
-        print(f"{series.mode} scaling of {rows[0].model}, {size}, {', '.join(series.variant)}")
-        shown = list(map(typical, repeats_of(rows)))
-        if beyond := projections.get(series):
-            ends = max(beyond, key=lambda row: row.speedup), beyond[-1]
-            shown += {row.workers: row for row in ends if row is not beyond[0]}.values()
-        for cells in _HEADINGS, *map(_cells, shown):
-            print("".join(f"{cell:>12}" for cell in cells))
-        print()
-
-
-def _cells(row: Row) -> list[str]:
-    used = f"{row.workers:,}" + f" of {row.workers_asked:,}" * (row.workers < row.workers_asked)
-    times = row.compute, row.exchange, row.wait
-    return [
-        "*" * row.oversubscribed + used,
-        f"{row.seconds:.3g}",
-        f"{row.speedup:.2f}",
-        f"{row.efficiency:.0%}",
-        *(f"{each / sum(times):.0%}" for each in times),
-        row.kind if row.solve_seconds is None else f"{row.solve_seconds:.3g}",
-    ]

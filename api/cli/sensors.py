@@ -1,26 +1,14 @@
 """`beliefmesh sensors`"""
 
-import math
 import sys
 from pathlib import Path
-from statistics import median
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 import beliefmesh as bm
 
 from . import common
-
-_COLUMNS = {
-    "time": ("seconds", "{:,.6g}"),
-    "error": ("error", "{:.2g}"),
-    "worst_error": ("worst", "{:.2g}"),
-    "truth_error": ("from truth", "{:.3g}"),
-    "packets": ("packets", "{:,.0f}"),
-    "bytes": ("bytes", "{:,.0f}"),
-    "energy": ("joules", "{:.3g}"),
-}
 
 
 def sensors(
@@ -47,24 +35,5 @@ def sensors(
     if as_json:
         common.print_json(study.to_dict())
         return
-    rows = [("", [*(heading for heading, _ in _COLUMNS.values()), "converged"])]
-    rows += [(label, _cells(runs)) for label, runs in study.groups().items()]
-    widths = [max(map(len, column)) for column in zip(*(cells for _, cells in rows), strict=True)]
-    common.print_columns(
-        [(label, "  ".join(map(str.rjust, cells, widths, strict=True))) for label, cells in rows]
-    )
-    print(
-        "\nMedians over the seeds, at the end. The error is the RMS distance from a central solve."
-    )
-    common.print_columns(
-        [*(("note", note) for note in study.notes), ("wrote", f"{', '.join(FILES)} in {output}")]
-    )
-
-
-def _cells(runs: list[Any]) -> list[str]:
-    cells = []
-    for name, (_, form) in _COLUMNS.items():
-        values = [run.curves[name][-1] for run in runs if run.curves]
-        known = [value for value in values if not math.isnan(value)]
-        cells.append(form.format(median(known)) if known else "-")
-    return [*cells, f"{sum(run.converged for run in runs)} of {len(runs)}"]
+    print(study)
+    common.print_columns([("wrote", f"{', '.join(FILES)} in {output}")])

@@ -33,8 +33,6 @@ Task = Annotated[
     Option(case_sensitive=False, help="Marginals, log Z, MAP, or marginal MAP of a --query."),
 ]
 
-_COMPONENTS_SHOWN = 5
-
 
 @common.with_solver_options
 def solve(
@@ -134,20 +132,7 @@ def plan(
         fields = dataclasses.fields(found)
         common.print_json({field.name: plain(getattr(found, field.name)) for field in fields})
         return
-    rows = [
-        ("model", found.subject),
-        ("method", found.method),
-        ("width", f"{found.width:,}"),
-        ("memory", found.needs("map", "mar")),
-        ("cliques", f"{found.cells:.3g} cells"),
-        *[("cases", f"{found.cases:,}, of {found.conditioned:,} variables")] * (found.cases > 0),
-        ("messages", f"among {found.passing:,} variables" if found.passing else "none"),
-        ("partition", found.partition or "none"),
-        ("components", f"{len(found.components):,}"),
-    ]
-    for size, width, method in sorted(found.components, reverse=True)[:_COMPONENTS_SHOWN]:
-        rows.append(("", f"size {size:,}, width {width:,}, {method}"))
-    common.print_columns(rows)
+    common.print_columns(found.rows("map", "mar"))
 
 
 def _model_and_evidence(

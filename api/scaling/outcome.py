@@ -7,21 +7,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from beliefmesh.graphs.formats.tables import write_table
+from beliefmesh.runtime.display import Block, Shown
 from beliefmesh.runtime.plan import size_text
 from beliefmesh.runtime.result import plain
 
 from .costs import Fit
 from .network import Network
-from .rows import Row, by_series
+from .rows import Row, by_series, repeats_of, typical
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_HEADINGS = "workers", "seconds", "speed-up", "efficiency", "compute", "exchange", "wait", "solve"
 _ALIKE = 1.05  # the most messages for each variable over the least
 
 
 @dataclass(frozen=True, repr=False)
-class Scaling:
+class Scaling(Shown):
     """Measured runs, and what a cost model makes of them.
 
     Attributes:
@@ -54,6 +56,20 @@ class Scaling:
         from .plot import plot_scaling
 
         return plot_scaling(self.runs, self.projection, self.notes, path)
+
+    def _blocks(self) -> Iterator[Block]:
+        """The medians of each series, and the end and the peak of its projection."""
+        projections = by_series(self.projection)
+        for series, rows in by_series(self.runs).items():
+            size = f"{series.size:,} variables" + " for each worker" * (series.mode == "weak")
+            shown = list(map(typical, repeats_of(rows)))
+            if beyond := projections.get(series):
+                ends = max(beyond, key=lambda row: row.speedup), beyond[-1]
+                shown += {row.workers: row for row in ends if row is not beyond[0]}.values()
+            name = f"{series.mode} scaling of {rows[0].model}, {size}, {', '.join(series.variant)}"
+            yield Block(name, list(map(_cells, shown)), _HEADINGS)
+            yield Block("")
+        yield from map(Block, self.notes)
 
     def __repr__(self) -> str:
         return f"Scaling({len(self.runs)} measured rows, {len(self.projection)} projected)"
@@ -110,3 +126,16 @@ class Scaling:
                 yield f"{fitted} {held_out}, its times are off by {errors}."
             else:
                 yield f"{fitted} There were too few runs to hold any out: its error is unknown."
+
+
+def _cells(row: Row) -> list[str]:
+    used = f"{row.workers:,}" + f" of {row.workers_asked:,}" * (row.workers < row.workers_asked)
+    times = row.compute, row.exchange, row.wait
+    return [
+        "*" * row.oversubscribed + used,
+        f"{row.seconds:.3g}",
+        f"{row.speedup:.2f}",
+        f"{row.efficiency:.0%}",
+        *(f"{each / sum(times):.0%}" for each in times),
+        row.kind if row.solve_seconds is None else f"{row.solve_seconds:.3g}",
+    ]

@@ -3,17 +3,14 @@
 import textwrap
 from collections.abc import Sequence
 from itertools import cycle, product
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator, PercentFormatter
 
-from beliefmesh.pictures import save_figure
+from beliefmesh.pictures import Destination, Picture
 from beliefmesh.plots import TIMES, draw_times
 
 from .rows import Row, by_series, grouped, repeats_of, typical
@@ -27,8 +24,8 @@ def plot_scaling(
     runs: Sequence[Row],
     projection: Sequence[Row],
     notes: list[str],
-    path: str | PathLike[str] | None,
-) -> Figure:
+    path: Destination,
+) -> Picture:
     modes = grouped(runs, lambda row: row.mode)
     curves = dict.fromkeys(row.series[1:] for row in runs)
     looks = cycle(product("osD^v", colormaps["tab10"](range(10))))
@@ -44,7 +41,7 @@ def plot_scaling(
     below = _LINE_INCHES * (len(lines) + 1.2 * (len(curves) // columns + 1) + 1)
     heights = [_PANEL_INCHES * len(modes), below]
 
-    figure = Figure(figsize=(sum(widths), sum(heights)), dpi=110, layout="constrained")
+    figure = Picture((sum(widths), sum(heights)))
     figure.suptitle(f"Scaling of {runs[0].model}", parse_math=False)
     parts = figure.add_gridspec(2, height_ratios=heights)
     top, bottom = figure.add_subfigure(parts[0]), figure.add_subfigure(parts[1])
@@ -64,9 +61,7 @@ def plot_scaling(
             axes.set_title(f"PROJECTION, not measured: {name}", fontsize="medium", color="darkred")
     _draw_key(bottom, styles, "weak" in modes, columns)
     bottom.text(0.01, 0.05, "\n".join(lines), va="bottom", fontsize=9.5, parse_math=False)
-    if path is not None:
-        save_figure(Path(path), figure)
-    return figure
+    return figure.saved(path)
 
 
 def _draw_curves(axes: Any, rows: list[Row], field: str, styles: dict[Any, Any]) -> None:

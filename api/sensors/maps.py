@@ -2,28 +2,26 @@
 
 import math
 from collections.abc import Sequence
-from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
-from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, MaxNLocator
 
+from beliefmesh.drawing.layout import laid_out
 from beliefmesh.graphs.arrays import real_number
 from beliefmesh.graphs.columns import starts_of
 from beliefmesh.graphs.factors import Floats, Longs
 from beliefmesh.graphs.topology import Topology
-from beliefmesh.pictures import save_figure
+from beliefmesh.pictures import Destination, Picture
 from beliefmesh.runtime.network.history import History
 from beliefmesh.runtime.result import Result
 
 from .plots import history_of
 
 _PANEL_INCHES = 4.0
-_MOST_LINKS, _MOST_NAMED, _MOST_SPRUNG = 50_000, 64, 400
+_MOST_LINKS, _MOST_NAMED = 50_000, 64
 _ROUNDING = 1e-6  # errors below this should not look large
 _COLOURS = "coolwarm", "Purples", "YlOrBr"
 
@@ -38,11 +36,11 @@ class Scene(NamedTuple):
 
 def plot_network(
     result: Result,
-    path: str | PathLike[str] | None = None,
+    path: Destination = None,
     *,
     reference: Any = None,
     at: float | None = None,
-) -> Figure:
+) -> Picture:
     """Draw a map of the estimates and the energy spent, at the end or `at` some time.
 
     With a `reference`, as for `History.errors`, the errors are drawn too. With a `path`, save it.
@@ -56,9 +54,7 @@ def plot_network(
     return plot_scenes([Scene("", history, moment, errors)], "the reference", path)
 
 
-def plot_scenes(
-    scenes: Sequence[Scene], reference: str, path: str | PathLike[str] | None
-) -> Figure:
+def plot_scenes(scenes: Sequence[Scene], reference: str, path: Destination) -> Picture:
     """A row for each. A column has one scale of colours."""
     places, values = [_places(s.history.topology) for s in scenes], list(map(_node_values, scenes))
     estimate = "Expected state" if scenes[0].history.mean is None else "Estimate"
@@ -67,7 +63,7 @@ def plot_scenes(
     across, up = np.ptp(places[0], axis=0)
     tall = _PANEL_INCHES * np.clip(up / (across or 1), 0.4, 1.3) * 0.92 + 0.25
     size = _PANEL_INCHES * len(shown), tall * len(scenes) + 1.1
-    figure = Figure(figsize=size, dpi=110, layout="constrained")
+    figure = Picture(size)
     rows = figure.subplots(len(scenes), len(shown), squeeze=False)
     for column, c in zip(rows.T, shown, strict=True):
         known = np.concatenate([own[c][np.isfinite(own[c])] for own in values])
@@ -96,9 +92,7 @@ def plot_scenes(
     }
     if marks:
         figure.legend(marks.values(), marks, loc="outside lower center", ncols=3, frameon=False)
-    if path is not None:
-        save_figure(Path(path), figure)
-    return figure
+    return figure.saved(path)
 
 
 def _draw(axes: Any, scene: Scene, places: Floats, values: Floats, colours: dict[str, Any]) -> Any:
@@ -146,12 +140,4 @@ def _places(topology: Topology) -> Floats:
     """[nodes, 2]: their positions, or else places that keep links short."""
     if topology.positions is not None:
         return np.pad(topology.positions, [(0, 0), (0, 1)])[:, :2]
-    import networkx as nx
-
-    graph = nx.empty_graph(len(topology.nodes))
-    graph.add_edges_from(topology.links.tolist())
-    if len(graph) <= _MOST_SPRUNG:
-        layout = nx.spring_layout(graph, seed=0)
-    else:
-        layout = nx.circular_layout(list(nx.dfs_preorder_nodes(graph)))
-    return np.array([layout[node] for node in graph])
+    return laid_out(len(topology.nodes), topology.links)

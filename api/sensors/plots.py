@@ -2,18 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle, product
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from beliefmesh.graphs.errors import OptionError
-from beliefmesh.pictures import save_figure
+from beliefmesh.pictures import Destination, Picture
 from beliefmesh.runtime.network.history import History
 from beliefmesh.runtime.result import Result
 
@@ -43,10 +40,10 @@ Curves = dict[str, Any]
 
 def plot_history(
     results: Result | Mapping[str, Result],
-    path: str | PathLike[str] | None = None,
+    path: Destination = None,
     *,
     reference: Any = None,
-) -> Figure:
+) -> Picture:
     """Draw a network's error and traffic against time. With a `path`, save it.
 
     Args:
@@ -76,8 +73,8 @@ def plot_curves(
     groups: Mapping[str, Sequence[Curves]],
     panels: dict[str, str],
     reference: str,
-    path: str | PathLike[str] | None,
-) -> Figure:
+    path: Destination,
+) -> Picture:
     """A line for each group, in each of the panels that has anything to show."""
     runs = [run for group in groups.values() for run in group]
     shown = [n for n in panels if any(np.any(run.get(n, 0) > 0) for run in runs)] or [*panels][:1]
@@ -85,7 +82,7 @@ def plot_curves(
     width, longest = _PANEL_INCHES[0] * max(len(shown), 1.6), max(map(len, groups))
     columns = max(1, int(width / (0.8 + 0.085 * longest)))
     height = _PANEL_INCHES[1] + 0.23 * -(-len(labels) // columns)
-    figure = Figure(figsize=(width, height), dpi=110, layout="constrained")
+    figure = Picture((width, height))
     looks = cycle(product(["-", "--", ":", "-."], colormaps["tab10"](range(10))))
     styles = [
         {"linestyle": dashes, "color": colour}
@@ -110,9 +107,7 @@ def plot_curves(
         )
         for text in key.get_texts():
             text.set_parse_math(False)
-    if path is not None:
-        save_figure(Path(path), figure)
-    return figure
+    return figure.saved(path)
 
 
 def _scale(axes: Any, name: str, runs: list[Curves]) -> float:

@@ -14,6 +14,7 @@ import numpy as np
 from beliefmesh.graphs.atomic import require_folder
 from beliefmesh.graphs.errors import FormatError, OptionError
 from beliefmesh.graphs.formats.tables import write_table
+from beliefmesh.runtime.display import Block, Shown
 from beliefmesh.runtime.network.history import History
 
 from .trial import Outcome
@@ -24,11 +25,20 @@ if TYPE_CHECKING:
 FILES = "runs.csv", "history.csv", "nodes.csv", "error.png", "traffic.png", "map.png"
 
 _DIGITS = 10
+_COLUMNS = {
+    "time": ("seconds", "{:,.6g}"),
+    "error": ("error", "{:.2g}"),
+    "worst_error": ("worst", "{:.2g}"),
+    "truth_error": ("from truth", "{:.3g}"),
+    "packets": ("packets", "{:,.0f}"),
+    "bytes": ("bytes", "{:,.0f}"),
+    "energy": ("joules", "{:.3g}"),
+}
 _MOST_MAPS = 4
 
 
 @dataclass(frozen=True, repr=False)
-class Study:
+class Study(Shown):
     """The `runs` of a scenario: every seed of the first combination of values, then of the next."""
 
     name: str
@@ -112,6 +122,16 @@ class Study:
         ]
         return plot_scenes(scenes[:_MOST_MAPS], "the central solve", path)
 
+    def _blocks(self) -> Iterator[Block]:
+        rows = [[label, *_medians(runs)] for label, runs in self.groups().items()]
+        yield Block("", rows, ["", *(heading for heading, _ in _COLUMNS.values()), "converged"])
+        yield Block(
+            "Medians over the seeds, at the end. "
+            "The error is the RMS distance from a central solve."
+        )
+        if notes := self.notes:
+            yield Block("", [("note", note) for note in notes])
+
     def __repr__(self) -> str:
         return f"Study({self.name!r}, {len(self.runs):,} runs)"
 
@@ -141,6 +161,15 @@ def require_output(folder: Path, inputs: Iterable[Path]) -> None:
         require_folder(path)
         if path.resolve() in taken:
             raise OptionError(f"{path} is an input of the scenario; choose another output folder")
+
+
+def _medians(runs: list[Outcome]) -> list[str]:
+    cells = []
+    for name, (_, form) in _COLUMNS.items():
+        values = [run.curves[name][-1] for run in runs if run.curves]
+        known = [value for value in values if not np.isnan(value)]
+        cells.append(form.format(np.median(known)) if known else "-")
+    return [*cells, f"{sum(run.converged for run in runs)} of {len(runs)}"]
 
 
 def _identity(number: int, run: Outcome) -> dict[str, Any]:
