@@ -54,12 +54,13 @@ class Panel(NamedTuple):
     scale: float | None = None
 
 
-def save_panels(path: Path, panels: list[Panel]) -> None:
-    """Draw images of one size side by side."""
+def save_panels(path: Path, panels: list[Panel], status: str) -> None:
+    """Draw images of one size side by side, under the status of their answer."""
     height, width = panels[0].image.shape[:2]
     step, tall = -(-max(height, width) // _LONGEST_SIDE), np.clip(height / width, 0.3, 1.5)
-    size = _PANEL_INCHES * len(panels), _PANEL_INCHES * tall + 0.4
+    size = _PANEL_INCHES * len(panels), _PANEL_INCHES * tall + 0.7
     figure = Picture(size, layout="compressed")
+    figure.headline(status)
     maps = []
     for axes, panel in zip(figure.subplots(1, len(panels)), panels, strict=True):
         shown = panel.image[::step, ::step]

@@ -101,8 +101,11 @@ class RayTransport:
                     for worker, actor in self._actors.items():
                         pings.add(actor.ping.remote(), worker)
         except WorkerLost as loss:
+            seat = self._seats[loss.worker]
             if loss.shun_node:
-                self._placer.shunned.add(self._seats[loss.worker].node)
+                self._placer.shunned.add(seat.node)
+            if not self._placer.private:
+                loss.cause_text += f", on the node at {seat.address}"
             raise
         return [each for _, each in sorted(answers.items())]
 

@@ -27,7 +27,7 @@ class Seat:
     """
 
     def __init__(self, node: Node, need: Need) -> None:
-        self.node, self._claim = node.id, None
+        self.node, self.address, self._claim = node.id, node.address, None
         if node.cores:
             memory = int(min(need.bytes, node.memory / 2))  # Ray keeps a share for its store
             bundle = {"CPU": min(need.cores, node.cores)} | ({"memory": memory} if memory else {})
@@ -46,12 +46,12 @@ class Placer:
     """The private Ray's one node needs no census, and the plan has checked its memory."""
 
     def __init__(self, private: bool) -> None:
-        self._private = private
+        self.private = private
         self.shunned: set[str] = set()  # used only if the other nodes have no room
 
     def place(self, count: int, need: Need, taken: Collection[Seat]) -> list[Seat]:
         nodes = census.nodes()
-        if self._private:
+        if self.private:
             return [Seat(nodes[0], need) for _ in range(count)]
         held, found = Counter(seat.node for seat in taken), list[Node]()
         for shunned in False, True:

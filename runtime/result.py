@@ -187,7 +187,9 @@ class Result(Shown):
             share += f"; exact in {len(parts) - parts.wide:,} of {len(parts):,} components"
         if isinstance(self.marginals, GaussianMarginals):
             share += "; the variances are only estimates"
-        residual = None if self.residual is None else f"residual {self.residual:.2g}"
+        # With a bound, it is that bound's rise, which the first checks cannot know.
+        unmeasured = self.residual is None or (self.residual == math.inf and self.gap is not None)
+        residual = None if unmeasured else f"residual {self.residual:.2g}"
         notes = ", ".join(map(str, filter(None, [self.mixing or residual, self.trouble])))
         return (
             f"approximate, {'converged' if self.converged else 'not converged'} after "

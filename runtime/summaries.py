@@ -27,8 +27,8 @@ def figures(result: Result) -> dict[str, str]:
 
 
 def events(result: Result) -> dict[str, str]:
-    """What befell the run."""
-    lines = {}
+    """How the run was divided, and what befell it."""
+    lines = {"partition": str(result.partition)} if result.partition else {}
     if result.resumed_from is not None:
         lines["resumed"] = f"after iteration {result.resumed_from}"
     if result.recoveries:
@@ -40,8 +40,6 @@ def events(result: Result) -> dict[str, str]:
 
 def summary(result: Result) -> Iterator[Block]:
     facts = {"status": result.status} | figures(result) | events(result)
-    if result.partition and result.partition.shards > 1:
-        facts["partition"] = str(result.partition)
     yield Block("", list(facts.items()))
     ranked = result.trees or result.assignments
     if result.batch is not None and ranked is not None:

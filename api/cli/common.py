@@ -5,6 +5,7 @@ import inspect
 import json
 import math
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
@@ -20,6 +21,10 @@ Smoothness = Annotated[
     Literal["potts", "linear", "quadratic"], Option(help="How the cost of a jump grows with it.")
 ]
 Picture = Annotated[Path | None, Option(help="Also draw the input and the answer in this file.")]
+Trace = Annotated[
+    Path | None, Option(help="Plot how the shards worked, if there were any, in this file.")
+]
+PROGRESS = "Show progress on stderr. Default: on a terminal."
 White = Annotated[
     float | None, Option(help="The value of full brightness. Default: from the image's depth.")
 ]
@@ -61,7 +66,7 @@ _SOLVER_OPTIONS: dict[str, tuple[type, str]] = {
     "patience": (float, "Seconds of silence after which a worker is lost. Default: 30."),
     "chains": (int, "How many chains gibbs runs. Default: 16."),
     "seed": (int, "Makes gibbs repeatable."),
-    "progress": (bool, "Show a progress bar. Default: on a terminal."),
+    "progress": (bool, PROGRESS),
 }
 
 
@@ -96,6 +101,16 @@ def so_far(verb: Callable[..., bm.Result], *arguments: Any, **options: Any) -> b
         return verb(*arguments, **options)
     except bm.Interrupted as stop:
         return cast("bm.Result", stop.result)
+
+
+def draw_trace(result: bm.Result, path: Path | None) -> Path | None:
+    """Returns the path, if anything was written there."""
+    if path and not result.trace:
+        warnings.warn("the answer was found without shards, so there is no trace", stacklevel=1)
+        return None
+    if path:
+        bm.plot_trace(result, path)
+    return path
 
 
 def smoothness_term(kind: str, weight: float, cap: float | None) -> Distance:

@@ -34,7 +34,7 @@ def demo(
     result = bm.most_probable(grid, **{"workers": 2} | options)
     seconds = time.perf_counter() - began
     assert result.assignment is not None
-    stereo.draw(picture, left, result.assignment, truth, _DISPARITIES)
+    stereo.draw(picture, left, result, truth, _DISPARITIES)
     first, last = result.trace[0], result.trace[-1]
     facts: dict[str, Any] = stereo.errors(result.assignment, truth)
     if last is not first:

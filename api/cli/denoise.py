@@ -91,7 +91,7 @@ def denoise(
     if picture:
         from beliefmesh.pictures import Panel, save_panels
 
-        save_panels(picture, [Panel("Input", pixels), Panel("Restored", restored)])
+        save_panels(picture, [Panel("Input", pixels), Panel("Restored", restored)], result.status)
     facts = {"percent_inpainted": 100 * float(1 - known.mean())} if mask else {}
     common.report(result, seconds, facts, [output, picture], as_json)
 

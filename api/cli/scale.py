@@ -68,6 +68,7 @@ def scale(
         project_to=project_to,
         csv=output,
         plot=plot,
+        progress=True,
     )
     if as_json:
         common.print_json(found.to_dict())

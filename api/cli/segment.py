@@ -25,6 +25,7 @@ def segment(
         Option("--output", "-o", help="Where to write each pixel's mark, or its class number."),
     ] = Path("segments.png"),
     picture: common.Picture = None,
+    trace: common.Trace = None,
     weight: Annotated[float, Option(help="How much a border between classes costs.")] = 8,
     unmarked: Annotated[
         float | None, Option(help="The scribbles' blank value. Default: found from the file.")
@@ -42,7 +43,7 @@ def segment(
         raise bm.OptionError("give either --scribbles or --probabilities")
     if unmarked is not None and scribbles is None:
         raise bm.OptionError("--unmarked needs --scribbles")
-    common.check_outputs([output, picture], [image, scribbles, probabilities])
+    common.check_outputs([output, picture, trace], [image, scribbles, probabilities])
     common.require_lossless(output)
     photo, strokes, marks, shares = bm.read_image(image), None, None, None
     if scribbles:
@@ -64,9 +65,13 @@ def segment(
 
         given = photo if strokes is None else tinted(photo, strokes, marks)
         save_panels(
-            picture, [Panel("Input", given), Panel("Classes", tinted(photo, classes, marks))]
+            picture,
+            [Panel("Input", given), Panel("Classes", tinted(photo, classes, marks))],
+            result.status,
         )
     names = range(grid.shape[2]) if marks is None else marks.tolist()
     counts = np.bincount(classes.ravel(), minlength=grid.shape[2]).tolist()
     facts = {"pixels_of_each_class": dict(zip(map(str, names), counts, strict=True))}
-    common.report(result, seconds, facts, [output, picture], as_json)
+    common.report(
+        result, seconds, facts, [output, picture, common.draw_trace(result, trace)], as_json
+    )

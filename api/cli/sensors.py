@@ -23,15 +23,15 @@ def sensors(
         int | None, Option(help="Share the runs among this many Ray actors.")
     ] = None,
     address: Annotated[str | None, Option(help="The Ray cluster to join, as HOST:PORT.")] = None,
+    progress: Annotated[bool | None, Option(help=common.PROGRESS)] = None,
     as_json: common.Json = False,
 ) -> None:
     """Simulate a sensor network, and show how good its estimates are over time and their cost."""
     from beliefmesh.sensors.study import FILES
 
     output = output or Path(f"{scenario.stem}-results")
-    study = bm.run_scenario(
-        scenario, output, workers=workers, address=address, progress=sys.stderr.isatty()
-    )
+    progress = sys.stderr.isatty() if progress is None else progress
+    study = bm.run_scenario(scenario, output, workers=workers, address=address, progress=progress)
     if as_json:
         common.print_json(study.to_dict())
         return

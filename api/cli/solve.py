@@ -3,7 +3,6 @@
 import dataclasses
 import re
 import time
-import warnings
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -48,10 +47,8 @@ def solve(
         Path | None,
         Option("--output", "-o", help="Write a UAI result (PR in log10), .npy, .mtx or .g2o."),
     ] = None,
-    trace: Annotated[
-        Path | None, Option(help="Plot how the shards worked, if there were any, in this file.")
-    ] = None,
-    picture: Annotated[Path | None, Option(help="Draw a solved pose graph in this file.")] = None,
+    trace: common.Trace = None,
+    picture: Annotated[Path | None, Option(help="Draw the answer in this file.")] = None,
     loss: Annotated[
         str | None,
         Option(
@@ -80,8 +77,14 @@ def solve(
         if query or trace:
             raise bm.OptionError("--query and --trace do not apply to a pose graph")
         return poses.solve(graph, task, loss, output, picture, as_json, options)
-    if picture or loss:
-        raise bm.OptionError("--picture and --loss are for a pose graph, from a g2o file")
+    if loss:
+        raise bm.OptionError("--loss is for a pose graph, from a g2o file")
+    if picture and (task == "pr" or isinstance(graph, bm.ShardedGraph)):
+        raise bm.OptionError("--picture does not apply to --task pr, or to a folder of shards")
+    if picture:
+        from beliefmesh.drawing.sketch import require_drawable
+
+        require_drawable(graph)
     if real := isinstance(graph, bm.GaussianGraph):
         gaussian.check_question(task, query, output)
     if query and isinstance(graph, bm.FactorGraph):
@@ -107,12 +110,9 @@ def solve(
     elif not (output or as_json) and task != "pr":
         common.print_columns([(name, _text(value)) for name, value in answer.to_dict().items()])
         print()
-    if trace and result.trace:
-        bm.plot_trace(result, trace)
-    elif trace:
-        warnings.warn("the answer was found without shards, so there is no trace", stacklevel=1)
-    facts = {"partition": result.partition} if result.partition and not as_json else {}
-    common.report(result, seconds, facts, [output, trace if result.trace else None], as_json)
+    if picture:
+        bm.plot_beliefs(graph, result, picture)
+    common.report(result, seconds, {}, [output, picture, common.draw_trace(result, trace)], as_json)
 
 
 @common.with_solver_options
@@ -120,6 +120,10 @@ def plan(
     model: ModelFile,
     evidence: EvidenceFile = None,
     observe: Observations = None,
+    picture: Annotated[
+        Path | None,
+        Option(help="Draw the model in this file; with --method bp, its partition."),
+    ] = None,
     format: Format = None,
     as_json: common.Json = False,
     **options: Any,
@@ -127,12 +131,27 @@ def plan(
     """Show the width, memory and method of a solve, without solving."""
     from beliefmesh.runtime.result import plain
 
-    found = bm.plan(*_model_and_evidence(model, format, evidence, observe or []), **options)
+    if picture:
+        common.check_outputs([picture], [model, evidence])
+    graph, seen = _model_and_evidence(model, format, evidence, observe or [])
+    found = bm.plan(graph, seen, **options)
+    if picture:
+        _draw_plan(graph, seen, options, picture)
     if as_json:
         fields = dataclasses.fields(found)
         common.print_json({field.name: plain(getattr(found, field.name)) for field in fields})
         return
     common.print_columns(found.rows("map", "mar"))
+
+
+def _draw_plan(graph: Any, seen: Any, options: dict[str, Any], path: Path) -> None:
+    if options.get("method") != "bp":
+        bm.plot_model(graph, path)
+    elif seen:
+        raise bm.OptionError("a partition is drawn without evidence")
+    else:
+        names = "workers", "threads", "partition"
+        bm.plot_partition(graph, path, **{name: options.get(name) for name in names})
 
 
 def _model_and_evidence(

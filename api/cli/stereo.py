@@ -29,6 +29,7 @@ def stereo(
         Path | None, Option(help="True disparities to measure against; 0 or NaN is unknown.")
     ] = None,
     picture: common.Picture = None,
+    trace: common.Trace = None,
     smoothness: common.Smoothness = "linear",
     weight: Annotated[float, Option(help="The cost of a jump of one.")] = 4,
     cap: Annotated[
@@ -49,7 +50,7 @@ def stereo(
     **options: Any,
 ) -> None:
     """Find the disparity of each pixel of a stereo pair."""
-    common.check_outputs([output, picture], [left, right, truth])
+    common.check_outputs([output, picture, trace], [left, right, truth])
     common.require_lossless(output)
     images = bm.read_image(left), bm.read_image(right)
     began = time.perf_counter()
@@ -72,9 +73,11 @@ def stereo(
     assert result.assignment is not None
     bm.write_image(output, result.assignment * scale)
     if picture:
-        draw(picture, images[0], result.assignment, known, disparities)
+        draw(picture, images[0], result, known, disparities)
     facts = {} if known is None else errors(result.assignment, known)
-    common.report(result, seconds, facts, [output, picture], as_json)
+    common.report(
+        result, seconds, facts, [output, picture, common.draw_trace(result, trace)], as_json
+    )
 
 
 def errors(found: NDArray[Any], truth: NDArray[Any]) -> dict[str, float]:
@@ -92,16 +95,17 @@ def errors(found: NDArray[Any], truth: NDArray[Any]) -> dict[str, float]:
 def draw(
     path: Path,
     left: NDArray[Any],
-    found: NDArray[Any],
+    result: bm.Result,
     truth: NDArray[Any] | None,
     count: int,
 ) -> None:
     from beliefmesh.pictures import Panel, save_panels
 
+    found: Any = result.assignment
     panels = [Panel("Left image", left), Panel("Disparity found", found, count - 1)]
     if truth is not None:
         panels.append(Panel("True disparity (white: unknown)", truth, count - 1))
-    save_panels(path, panels)
+    save_panels(path, panels, result.status)
 
 
 def _read_truth(path: Path, left: NDArray[Any], scale: int) -> NDArray[Any]:

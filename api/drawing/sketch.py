@@ -27,13 +27,7 @@ class Sketch:
 
     def __init__(self, graph: Graph, positions: ArrayLike | None) -> None:
         self.variables, count, factors = graph.variables, graph.variable_count, graph.factors
-        if not count:
-            raise OptionError("the model has no variables to draw")
-        if count > _MOST_VARIABLES or len(factors.variables) > _MOST_ENDS:
-            raise TooLarge(
-                f"the graph has {count:,} variables and {len(factors.variables):,} places in "
-                f"scopes; a picture takes up to {_MOST_VARIABLES:,} and {_MOST_ENDS:,}"
-            )
+        require_drawable(graph)
         if positions is None:
             self.places = _places(count, factors.arities, factors.variables)
         else:
@@ -86,6 +80,17 @@ class Sketch:
         look = {"ha": "center", "size": 8, "parse_math": False, "textcoords": "offset points"}
         for v, place in enumerate(self.places if self.small else ()):
             axes.annotate(label(self.variables.name(v)), place, (0, 8), **look)
+
+
+def require_drawable(graph: Any) -> None:
+    count, factors = graph.variable_count, graph.factors
+    if not count:
+        raise OptionError("the model has no variables to draw")
+    if count > _MOST_VARIABLES or len(factors.variables) > _MOST_ENDS:
+        raise TooLarge(
+            f"the graph has {count:,} variables and {len(factors.variables):,} places in "
+            f"scopes; a picture takes up to {_MOST_VARIABLES:,} and {_MOST_ENDS:,}"
+        )
 
 
 def label(name: str, most: int = 20) -> str:

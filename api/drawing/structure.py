@@ -1,7 +1,5 @@
 """A picture of a model."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -43,7 +41,7 @@ def plot_model(
         model.factors.variables,
     )
     figure = Picture(sketch.inches)
-    axes: Any = figure.subplots()
+    axes = figure.subplots()
     note = sketch.draw_factors(axes, arities, scopes)
     sketch.draw_variables(axes, color="tab:blue", label="variable")
     if sketch.small and 0 < len(arities) <= _MOST_SQUARES:

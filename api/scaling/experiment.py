@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import product
 from typing import Any, NamedTuple
 
+from beliefmesh.cluster import session
 from beliefmesh.cluster.capacity import total_cores
 from beliefmesh.cluster.site import ray_site
 from beliefmesh.graphs.errors import OptionError, TooLarge
@@ -80,7 +81,7 @@ class Experiment:
         self.on_strips = {key for key, each in plans.items() if isinstance(each, GridPlan)}
         self.series = [Series(*each) for each in product(modes, subject.sizes, self.variants)]
 
-        self.cores = total_cores(address)
+        self.cores, self.private = total_cores(address), not session.find(address)
         most = min(max(self.cores // threads, _FEWEST_BY_DEFAULT), _MOST_BY_DEFAULT)
         self.workers = asked or [1 << power for power in range(most.bit_length())]
         self._require_room(plans.values())

@@ -1,20 +1,20 @@
 """Making an experiment's runs."""
 
-import logging
 import time
 from collections.abc import Iterator
 from itertools import product
 from statistics import fmean
 
+from beliefmesh.runtime.display import counted
+from beliefmesh.runtime.progress import Report
 from beliefmesh.solver import Solver
 
 from .experiment import Experiment, Series
+from .neighbours import Neighbours
 from .rows import Row, Times, new_row
 
-log = logging.getLogger("beliefmesh.scaling")
 
-
-def measure(experiment: Experiment) -> Iterator[list[Row]]:
+def measure(experiment: Experiment, report: Report) -> Iterator[list[Row]]:
     """Each run as it ends, with a row for every series that it is part of.
 
     Small models and few workers go first, so a series always has its baseline.
@@ -22,7 +22,7 @@ def measure(experiment: Experiment) -> Iterator[list[Row]]:
     points = list(product(experiment.series, experiment.workers))
     setups = sorted({(series.size_on(workers), workers) for series, workers in points})
     for number, (size, workers) in enumerate(setups, 1):
-        log.info(f"[{number}/{len(setups)}] {size:,} variables, workers: {workers}")
+        report(f"Timing {size:,} variables on {counted(workers, 'worker')}", number, len(setups))
         served = [each for each in experiment.series if each.size_on(workers) == size]
         with Solver(experiment.subject.at(size), **experiment.on(workers)) as solver:
             for variant in experiment.variants:
@@ -35,6 +35,7 @@ def measure(experiment: Experiment) -> Iterator[list[Row]]:
 
 def _solve(experiment: Experiment, solver: Solver, series: Series, workers: int) -> Row:
     verb = solver.most_probable if experiment.task == "map" else solver.marginals
+    neighbours = Neighbours() if experiment.private else None
     began = time.perf_counter()
     result = verb(**experiment.variants[series.variant])
     whole, last, partition = time.perf_counter() - began, result.trace[-1], result.partition
@@ -49,4 +50,5 @@ def _solve(experiment: Experiment, solver: Solver, series: Series, workers: int)
         bytes=last.bytes,
         cut=partition.cut,
         balance=partition.balance,
+        cores_taken=neighbours.cores_taken(partition.shards) if neighbours else None,
     )

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _HEADINGS = "workers", "seconds", "speed-up", "efficiency", "compute", "exchange", "wait", "solve"
+_CROWDED = 0.3  # cores
 _ALIKE = 1.05  # the most messages for each variable over the least
 
 
@@ -87,6 +88,11 @@ class Scaling(Shown):
             yield (
                 f"* marks more {who} than cores ({first.cores}). Such runs show contention rather "
                 "than scaling, and the cost model ignores them."
+            )
+        if taken := [cores for row in self.runs if (cores := row.cores_taken or 0) > _CROWDED]:
+            yield (
+                f"Other programs took up to {max(taken):.1f} cores from {len(taken)} of the "
+                f"{len(self.runs)} rows. Repeat the experiment on a quiet machine."
             )
         if any(row.workers < row.workers_asked for row in self.runs):
             yield "Some models could not fill every worker. Figures are for the workers used."

@@ -4,29 +4,29 @@ from dataclasses import replace
 
 from beliefmesh.graphs.errors import TooLarge
 from beliefmesh.runtime.options import Options
+from beliefmesh.runtime.progress import Report
 
 from .costs import Fit, fit, predict
 from .experiment import Experiment, Series
 from .loads import Loads, loads_of
-from .measuring import log
 from .network import Network, probe
 from .outcome import Scaling
 from .rows import Row, grouped, new_row, rated
 
 
-def project(experiment: Experiment, measured: Scaling, most: int) -> Scaling:
+def project(experiment: Experiment, measured: Scaling, most: int, report: Report) -> Scaling:
     """With a cost model for each variant that had a run with a core for each shard."""
     fair = [row for row in measured.runs if not row.oversubscribed]
     if not fair:
         return replace(measured, unprojected="every run had more workers than cores")
-    log.info("Measuring latency and bandwidth")
+    report("Measuring latency and bandwidth", 0, None)
     network = probe(Options(**experiment.on(max(2, *(row.workers for row in fair)))))
     first = experiment.workers[0]
     powers = (1 << power for power in range(first.bit_length(), most.bit_length()))
     counts = sorted({first, *powers, max(first, most)})
     fits, rows, predicted = [], [], dict[Row, float]()
     for variant, own in grouped(fair, lambda row: row.variant).items():
-        log.info("Fitting the cost model of %s, %s", *variant)
+        report(f"Fitting the cost model of {', '.join(variant)}", 0, None)
         try:
             loads = loads_of(experiment, variant)
         except TooLarge as error:  # a cluster may hold what this process cannot

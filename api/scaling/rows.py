@@ -47,6 +47,7 @@ class Row(NamedTuple):
     balance: float | None = None
     predicted: float | None = None
     held_out_error: float | None = None
+    cores_taken: float | None = None
 
     @property
     def variant(self) -> Variant:

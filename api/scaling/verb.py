@@ -1,5 +1,6 @@
 """`bm.scale`"""
 
+import logging
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
@@ -10,13 +11,16 @@ from beliefmesh.graphs.errors import OptionError
 from beliefmesh.graphs.images import require_writable
 from beliefmesh.protocols.shard import Schedule
 from beliefmesh.runtime.options import whole_option
+from beliefmesh.runtime.progress import progress_bar
 
 from .experiment import Experiment
-from .measuring import log, measure
+from .measuring import measure
 from .outcome import Scaling
 from .projecting import project
 from .rows import Row, rated
 from .subject import Source, Subject
+
+log = logging.getLogger("beliefmesh.scaling")
 
 _MOST_PROJECTED = 1 << 16
 
@@ -40,6 +44,7 @@ def scale(
     project_to: int = 1024,
     csv: str | PathLike[str] | None = None,
     plot: str | PathLike[str] | None = None,
+    progress: bool = False,
 ) -> Scaling:
     """Time message passing on Ray for every combination of the lists, and project beyond them.
 
@@ -77,12 +82,13 @@ def scale(
     rows: list[Row] = []
     found: Scaling | None = None
     try:
-        for run in measure(experiment):
-            rows = sorted(rows + run, key=lambda row: experiment.series.index(row.series))
-            found = _saved(Scaling(tuple(rated(rows))), csv)
-        assert found
-        if project_to:
-            found = _saved(project(experiment, found, int(project_to)), csv)
+        with progress_bar(progress, animated=False) as report:
+            for run in measure(experiment, report):
+                rows = sorted(rows + run, key=lambda row: experiment.series.index(row.series))
+                found = _saved(Scaling(tuple(rated(rows))), csv)
+            assert found
+            if project_to:
+                found = _saved(project(experiment, found, int(project_to), report), csv)
     except BaseException:
         if found and csv:
             log.warning("Stopped early. The runs so far are in %s", csv)

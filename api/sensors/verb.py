@@ -48,11 +48,13 @@ def run_scenario(
     for case in cases:  # so that a mistake in the last does not wait for the others to run
         stage.trial(case.settings, study.seeds[0], _options(case, methods))
     count = len(cases) * len(study.seeds)
+    alone = progress and count == 1 and not workers  # so it is the run that shows progress
 
     def jobs() -> Iterator[Any]:
         for case in cases:
             for seed in study.seeds:
                 trial = stage.trial(case.settings, seed, _options(case, methods))
+                trial = trial._replace(options=trial.options | {"progress": alone})
                 # As bytes, since Ray would make its arrays read-only.
                 blank = Outcome(case.parameters, seed, "")
                 yield partial(_attempt, pickle.dumps(trial, 5), blank, _CELLS // count)
@@ -60,7 +62,7 @@ def run_scenario(
     runs: list[Outcome] = []
     refusals = []
     try:
-        with progress_bar(progress) as report:
+        with progress_bar(progress and not alone) as report:
             report("Simulating (and compiling, the first time)", 0, count)
             for outcome, refusal in run_jobs(jobs(), count, place):
                 runs.append(outcome)
@@ -75,7 +77,9 @@ def run_scenario(
         raise refusals[0]
     found = Study(study.name, tuple(runs))
     if output is not None:
-        found.write(output)
+        with progress_bar(progress) as report:
+            report("Writing the tables and plots", 0, None)
+            found.write(output)
     return found
 
 

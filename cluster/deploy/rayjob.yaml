@@ -6,7 +6,7 @@ metadata:
   name: beliefmesh
 spec:
   entrypoint: >-
-    beliefmesh solve /data/model.uai --task map --workers 3
+    beliefmesh solve /data/model.uai --task map --workers 3 --progress
     --checkpoint /data/checkpoint --output /data/model.map
   backoffLimit: 2 # a retry gets a new cluster, and resumes from the checkpoint
   shutdownAfterJobFinishes: true

@@ -1,6 +1,8 @@
 import csv
 import json
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from beliefmesh.runtime import machine
 from beliefmesh.scaling.costs import fit
 from beliefmesh.scaling.experiment import Experiment
 from beliefmesh.scaling.loads import Load, loads_of
+from beliefmesh.scaling.neighbours import Neighbours
 from beliefmesh.scaling.network import Network, fit_line
 from beliefmesh.scaling.rows import Row, rated
 from beliefmesh.scaling.subject import Subject
@@ -202,3 +205,12 @@ def test_loads_agree_with_what_shards_send(model, schedule, partition, size, sha
     assert load.shards == len(sent)
     assert load.batches == pytest.approx(max(each.batches for each in sent), rel=slack)
     assert load.bytes == pytest.approx(max(each.bytes for each in sent), rel=slack)
+
+
+def test_a_busy_machine_is_noticed_and_noted():
+    neighbours = Neighbours()
+    spin = "import time\nwhile time.process_time() < 0.3: pass"
+    subprocess.run([sys.executable, "-c", spin], check=True)  # begun later, so not one of ours
+    assert neighbours.cores_taken(os.cpu_count()) > 0.05
+    found = bm.Scaling((row(1, 2.0, cores_taken=0.1), row(2, 1.0, cores_taken=0.9)))
+    assert "Other programs took up to 0.9 cores from 1 of the 2 rows" in str(found)
