@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from beliefmesh.graphs.errors import OptionError
 from beliefmesh.pictures import Destination, Picture
+from beliefmesh.runtime.display import clipped
 from beliefmesh.runtime.result import Result
+from beliefmesh.runtime.summaries import events
 from beliefmesh.runtime.trace import Check
 
 TIMES = {"compute": "tab:blue", "exchange": "tab:orange", "wait": "0.75"}  # and their colours
@@ -19,7 +21,8 @@ def plot_trace(result: Result, path: Destination = None) -> Picture:
     if not result.trace:
         raise OptionError("this answer has no trace, since it was found exactly and without shards")
     figure = Picture((11, 6.5))
-    figure.headline(f"{result.status}\n{result.partition or ''}")
+    facts = [f"{name}: {clipped(text, 200)}" for name, text in events(result).items()]
+    figure.headline("\n".join([result.status, *facts]))
     (residuals, times), (messages, traffic) = figure.subplots(2, 2)
     (_draw_residuals if result.trace[-1].bound is None else _draw_bounds)(residuals, result.trace)
 

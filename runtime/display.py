@@ -4,7 +4,7 @@ import html
 import textwrap
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 SHOWN = 10  # rows of a long answer, and entries of a long row
 _LONGEST_NAME, _LINE = 40, 100
@@ -40,16 +40,13 @@ class Block(NamedTuple):
 
 
 class Shown:
-    """Gives `print`, IPython and notebooks its blocks."""
+    """Gives `print` and notebooks its blocks."""
 
     def _blocks(self) -> Iterable[Block]:
         raise NotImplementedError
 
     def __str__(self) -> str:
         return "\n".join(block.text() for block in self._blocks())
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))
 
     def _repr_html_(self) -> str:
         # The classes keep MathJax from the dollars in a name.

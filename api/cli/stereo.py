@@ -1,6 +1,7 @@
 """`beliefmesh stereo`"""
 
 import time
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +13,8 @@ from . import common
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+_SATURATED = 0.2  # of the pixels
 
 
 @common.with_solver_options
@@ -71,6 +74,9 @@ def stereo(
     result = common.so_far(bm.most_probable, grid, **options)
     seconds = time.perf_counter() - began
     assert result.assignment is not None
+    if (share := (result.assignment == disparities - 1).mean()) > _SATURATED:
+        text = f"{share:.0%} of the pixels have the largest disparity; try more --disparities"
+        warnings.warn(text, stacklevel=1)
     bm.write_image(output, result.assignment * scale)
     if picture:
         draw(picture, images[0], result, known, disparities)

@@ -175,3 +175,12 @@ def test_after_ctrl_c_a_command_writes_what_it_has_and_can_be_resumed(run, monke
     assert "resumed" in run(f"{line} resumed.png")
     run("denoise noisy.png --labels 16 --schedule loopy -o whole.png")
     np.testing.assert_array_equal(bm.read_image("resumed.png"), bm.read_image("whole.png"))
+
+
+@pytest.mark.parametrize(("disparities", "warned"), [(4, True), (8, False)])
+def test_stereo_warns_when_its_range_runs_out_and_plots_its_trace(run, caplog, disparities, warned):
+    right = np.random.default_rng(0).integers(0, 256, (40, 60, 3))
+    line = f"stereo l.png r.png -d {disparities} --method bp" + " --trace trace.png" * warned
+    run(line, l_png=np.roll(right, 3, axis=1), r_png=right)
+    assert ("try more --disparities" in caplog.text) == warned
+    assert not warned or bm.read_image("trace.png").std() > 0

@@ -124,7 +124,7 @@ def test_bad_input_is_refused_before_any_run(run, monkeypatch, line, message):
     lone = bm.FactorGraph()
     lone.add_variables(3, 2)
     bm.write(lone, "lone.uai")
-    monkeypatch.delattr(bm.Solver, "marginals")
+    monkeypatch.setattr(bm.Solver, "marginals", None)
     assert message in run(f"scale {line}", status=2)
     assert os.listdir() == ["lone.uai"]
 
