@@ -51,7 +51,8 @@ def plot_model(
             ("unary factor", arities == 1, "w"),
         ):
             if which.any():
-                axes.scatter(*centres[which].T, 16, colour, marker="s", ec="0.2", label=name)
+                x, y = centres[which].T
+                axes.scatter(x, y, 16, colour, marker="s", ec="0.2", label=name)
         figure.legend(loc="outside lower center", ncols=3, frameon=False)
     sketch.draw_names(axes)
     if isinstance(model, FactorGraph) and model.constraints:
