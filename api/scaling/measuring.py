@@ -22,7 +22,9 @@ def measure(experiment: Experiment, report: Report) -> Iterator[list[Row]]:
     points = list(product(experiment.series, experiment.workers))
     setups = sorted({(series.size_on(workers), workers) for series, workers in points})
     for number, (size, workers) in enumerate(setups, 1):
-        report(f"Timing {size:,} variables on {counted(workers, 'worker')}", number, len(setups))
+        report(
+            f"[{number}/{len(setups)}] {size:,} variables on {counted(workers, 'worker')}", 0, None
+        )
         served = [each for each in experiment.series if each.size_on(workers) == size]
         with Solver(experiment.subject.at(size), **experiment.on(workers)) as solver:
             for variant in experiment.variants:
