@@ -23,16 +23,18 @@ _EXACT = "sample joint_marginal"
 _ALWAYS = "method memory time_limit progress output threads warm_start seed retries patience"
 _SHARDS = "workers address partition"
 _ROUNDS = f"{_SHARDS} tol max_iterations levels checkpoint checkpoint_every"
-# These three are swapped for one another to compare them, so all take the options of each.
-_PLAIN = f"{_ROUNDS} schedule damping propagation"
+_PLAIN = f"{_ROUNDS} schedule damping"
+_LIMITS = "tol max_iterations"  # which an exact answer is within
 # The methods of state-space models, which have rules of their own in statespace/choice.py.
 FILTERS, _SERIES = ("extended", "unscented", "particle"), f"{_SUMS} sample filtered"
 
 METHODS = {
-    "auto": Method(f"most_probable {_SUMS} {_EXACT} {_SEARCHES}", f"{_PLAIN} gap"),
-    "exact": Method(f"most_probable {_SUMS} {_EXACT} {_SEARCHES}", _PLAIN),
+    "auto": Method(f"most_probable {_SUMS} {_EXACT} {_SEARCHES}", f"{_PLAIN} propagation gap"),
+    "exact": Method(
+        f"most_probable {_SUMS} {_EXACT} {_SEARCHES}", f"{_SHARDS} {_LIMITS} propagation"
+    ),
     "bp": Method(f"most_probable {_SUMS}", _PLAIN),
-    "enumeration": Method(f"most_probable {_SUMS} {_EXACT}", _PLAIN),
+    "enumeration": Method(f"most_probable {_SUMS} {_EXACT}", _LIMITS),
     "trws": Method("most_probable", f"{_ROUNDS} gap"),
     "min-cut": Method("most_probable", ""),
     "join-graph": Method(_SUMS, "tol propagation"),
@@ -90,14 +92,18 @@ def settled(options: Options, given: Mapping[str, Any], verb: str, constrained: 
         raise OptionError(
             f"{who} is only for {_listed(verbs)}; {verb} takes {_listed(others, 'or')}"
         )
+    unscheduled = options
+    if options.schedule == COLLECT_DISTRIBUTE and name in ("auto", "bp", "exact"):
+        name, who = "exact", f"the schedule {COLLECT_DISTRIBUTE!r}"
+        unscheduled = replace(options, schedule=None)
+    elif name == "auto" and verb in _EXACT.split():
+        name, who = "exact", verb
     if verb in _SEARCHES.split():
         require_only(options, METHODS["search"].options, verb)
     else:
-        require_only(options, METHODS[name].options, who)
+        require_only(unscheduled, METHODS[name].options, who)
         if name == "auto" and options.gap is not None:
             _require_bound(options, verb)
-    if options.schedule == COLLECT_DISTRIBUTE or (name == "auto" and verb in _EXACT.split()):
-        name = name if name == "enumeration" else "exact"
     changes = {key: value for key, value in METHODS[name].defaults.items() if key not in given}
     return (
         replace(options, method=name, **changes) if changes or name != options.method else options
