@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from numba import njit, typeof, types
-from numba.extending import overload_method, register_jitable
+from numba.core.typing.templates import infer_getattr, make_overload_method_template
+from numba.extending import overload, register_jitable
 
 from .kernel_cache import KernelCache
 
@@ -61,5 +62,18 @@ def _register_method(cls: type, name: str, method: Callable[..., Any]) -> None:
         def choose(self: Any, *_: Any) -> Callable[..., Any] | None:
             return _methods[name].get(self.instance_class)
 
-        overload_method(types.BaseNamedTuple, name, jit_options=_INLINED, strict=False)(choose)
+        options = {"jit_options": _INLINED, "strict": False}
+        template = make_overload_method_template(
+            types.BaseNamedTuple, name, choose, inline="never", **options
+        )
+
+        class OnlyOurs(template):  # type: ignore[misc, valid-type]
+            """Numba's `overload_method` would hide any named tuple's field of this name."""
+
+            def _resolve(self, kind: Any, attribute: str) -> Any:
+                ours = kind.instance_class in _methods[name]
+                return super()._resolve(kind, attribute) if ours else None
+
+        infer_getattr(OnlyOurs)
+        overload(choose, **options)(choose)
     _methods.setdefault(name, {})[cls] = method

@@ -15,6 +15,7 @@ from .arrays import Spare, real_array, whole_number
 from .costs import ComputedCosts
 from .errors import FormatError, ModelError, blaming
 from .scales import as_costs, checked
+from .storage.npy import DAMAGE
 
 _SAMPLES = 64  # pixels by which a file is known again
 
@@ -113,7 +114,7 @@ def _map(path: Path, hint: str = "") -> Any:
         return np.lib.format.open_memmap(path, "r")
     except OSError as error:
         raise FormatError(f"cannot read {path}: {error.strerror}{hint}") from None
-    except ValueError as error:
+    except DAMAGE as error:
         raise FormatError(f"cannot map {path} as a .npy file: {error}") from None
 
 

@@ -31,4 +31,4 @@ class Names:
 def folded(name: str) -> str:
     """What the spellings of one name have in common."""
     plain = unicodedata.normalize("NFKC", name).strip()
-    return re.sub(r"^0*(\d+?)(?:[.,]0*)?$", r"\1", plain).casefold()
+    return re.sub(r"^(?:0(?=\d))*+(\d++)(?:[.,]0*+)?$", r"\1", plain).casefold()

@@ -1,7 +1,10 @@
 """Every recurrence, in every semiring, against the dense message."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pytest
+from numba import njit
 from oracles import random_case, soft_min
 
 import beliefmesh as bm
@@ -85,3 +88,11 @@ def test_strong_couplings_lose_nothing_to_underflow(kind, strength):
             expected[edge] - expected[edge].min(),
             atol=5e-6 * abs(strength),
         )
+
+
+def test_a_semirings_methods_hide_no_field_of_another_named_tuple():
+    class Theirs(NamedTuple):
+        add: float
+        times: float
+
+    assert njit(lambda theirs: theirs.add * theirs.times)(Theirs(2.0, 3.0)) == 6

@@ -178,3 +178,18 @@ def test_loopy_decoding_keeps_every_hard_constraint(style):
         result = bm.most_probable(twin.graph, evidence, method="bp")
         assert truth.least - 1e-9 <= result.energy < np.inf
         assert result.energy == pytest.approx(truth.energies[tuple(result.assignment)])
+
+
+@pytest.mark.parametrize(
+    ("options", "ignored"),
+    [
+        ({"method": "exact", "damping": 0.5}, "damping"),
+        ({"method": "exact", "schedule": "residual"}, "schedule"),
+        ({"method": "enumeration", "workers": 2}, "workers"),
+        ({"method": "bp", "propagation": "shafer-shenoy"}, "propagation"),
+        ({"schedule": "collect-distribute", "checkpoint": "unused"}, "checkpoint"),
+    ],
+)
+def test_no_method_silently_ignores_an_option(options, ignored):
+    with pytest.raises(bm.OptionError, match=f"no use for {ignored}"):
+        bm.marginals(bm.Grid(np.zeros((2, 2, 2)), bm.Potts(1)), **options)
