@@ -96,7 +96,7 @@ class Bounding(Rounds):
         """There is nothing to adapt: the bound does not oscillate."""
 
     def progress(self) -> str:
-        return f"gap {self._current_gap():.2%}"
+        return f"gap {gap:.2%}" if (gap := self._current_gap()) < math.inf else "no bound yet"
 
     def has_settled(self) -> bool:
         return self._is_close() or super().has_settled()

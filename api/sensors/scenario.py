@@ -146,6 +146,10 @@ class Scenario:
             raise OptionError(
                 "give either run.seeds, which is how many, or run.seed, which lists them"
             )
+        if run.get("seeds", 0) > MAX_RUNS:
+            raise TooLarge(
+                f"the scenario has {run['seeds']:,} seeds; the limit is {MAX_RUNS:,} runs"
+            )
         seeds = range(run.pop("seeds")) if "seeds" in run else [run.pop("seed", 0)]
         self.seeds = self._sweeps.pop(("run", "seed"), seeds)
         if (runs := math.prod(map(len, [self.seeds, *self._sweeps.values()]))) > MAX_RUNS:
@@ -231,7 +235,7 @@ def _parsed(path: Path) -> Settings:
     (span := load(path)).require_text()
     try:
         return tomllib.loads(span.data.decode())
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise FormatError(f"{path} is not TOML in UTF-8: {error}") from None
 
 
