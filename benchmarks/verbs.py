@@ -140,7 +140,9 @@ def in_python(verb, build, _, **options):
 def by_command(verb, build, path):
     if not path or verb not in TASKS:
         raise bm.OptionError("the command has no such task")
-    bm.write(build()[0], path)
+    if isinstance(model := build()[0], bm.GaussianGraph):  # whose file holds only J
+        model = bm.GaussianGraph.from_information(model.information()[0])
+    bm.write(model, path)
     command = [sys.executable, "-m", "beliefmesh", "solve", path, "--task", TASKS[verb], "--json"]
     return partial(subprocess.run, command, check=True, capture_output=True)
 
