@@ -146,13 +146,10 @@ class Scenario:
             raise OptionError(
                 "give either run.seeds, which is how many, or run.seed, which lists them"
             )
-        if run.get("seeds", 0) > MAX_RUNS:
-            raise TooLarge(
-                f"the scenario has {run['seeds']:,} seeds; the limit is {MAX_RUNS:,} runs"
-            )
         seeds = range(run.pop("seeds")) if "seeds" in run else [run.pop("seed", 0)]
         self.seeds = self._sweeps.pop(("run", "seed"), seeds)
-        if (runs := math.prod(map(len, [self.seeds, *self._sweeps.values()]))) > MAX_RUNS:
+        count = self.seeds.stop if isinstance(self.seeds, range) else len(self.seeds)  # of any size
+        if (runs := count * math.prod(map(len, self._sweeps.values()))) > MAX_RUNS:
             raise TooLarge(f"the scenario has {runs:,} runs; the limit is {MAX_RUNS:,}")
 
     def cases(self) -> Iterator[Case]:

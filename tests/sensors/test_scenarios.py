@@ -179,6 +179,7 @@ def test_a_refused_run_does_not_lose_the_others():
         ("at = 200", "", "it needs `nodes` and `at`"),
         ("method", "damping = 0.5\nmethod", "damping is for the method 'bp'"),
         ("method", "seeds = 1000000000000\nmethod", "the limit is 10,000"),
+        ("method", "seeds = 99999999999999999999\nmethod", "the limit is 10,000"),
         (
             "mean = 10\nspread = 2\nstep = 0.5\n[readings]",
             "train = [1, 2]\n[readings]\nrows = [2, 2]",
