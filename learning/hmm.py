@@ -13,10 +13,10 @@ from ..graphs.chain.ragged import Ragged, indices, is_batch, stacked, symbol_seq
 from ..graphs.chain.steps import Steps
 from ..graphs.errors import ModelError
 from ..graphs.factors import Floats, Longs
+from ..graphs.formats.conditionals import WRITTEN_ROW_TOLERANCE
 from ..protocols.chain.passes import posterior
 from .interface import Examples, Expectation, Generative
 
-_ROW_TOLERANCE = 1e-5
 _LEAST_VARIANCE = 1e-6  # of the least that it starts with, so that no state collapses on a point
 
 
@@ -230,7 +230,7 @@ def _distributions(value: ArrayLike, name: str, axes: int) -> Floats:
         raise ModelError(f"{name} must have {axes} axes, and not the shape {table.shape}")
     require(table >= 0, table, name, "a probability is not negative")
     sums = table.sum(axis=-1, keepdims=True)
-    require(abs(sums - 1) <= _ROW_TOLERANCE, sums, f"the sum of {name}", "it must be 1")
+    require(abs(sums - 1) <= WRITTEN_ROW_TOLERANCE, sums, f"the sum of {name}", "it must be 1")
     return np.asarray(table / sums)
 
 

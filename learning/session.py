@@ -12,7 +12,7 @@ from ..cluster import site_of
 from ..graphs.errors import ConvergenceWarning, Interrupted, ModelError, OptionError
 from ..graphs.factors import Floats
 from ..graphs.suggestions import suggestion
-from ..runtime.display import Block, Shown
+from ..runtime.display import Block, Shown, counted
 from ..runtime.driver import Driver, Run
 from ..runtime.interrupts import Interrupt
 from ..runtime.methods import require_only
@@ -22,8 +22,6 @@ from ..runtime.sharing import share_out
 from .interface import INFERENCES, Examples, Trainable
 
 _ALWAYS = "workers address retries patience progress time_limit max_iterations"
-# Less work than this, in table entries, is not worth a thread.
-_LEAST_SHARE = 2_000_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +45,7 @@ class Training[Model](Shown):
     @property
     def status(self) -> str:
         verdict = "converged" if self.converged else "not converged"
-        count = f"{self.iterations} iteration{'s' * (self.iterations != 1)}"
+        count = counted(self.iterations, "iteration")
         return f"{verdict} after {count}{', on approximate inference' * (not self.exact)}"
 
     def _blocks(self) -> list[Block]:
@@ -76,9 +74,7 @@ class Session:
         def attempt() -> list[Answer]:
             starts = self.examples.starts
             if not self._driver.is_open:
-                share_out(
-                    self._driver, self._run, starts, starts[-1] // _LEAST_SHARE, self.examples.part
-                )
+                share_out(self._driver, self._run, starts, starts[-1], self.examples.part)
             return self._driver.ask(partial(_on_share, task))
 
         return self._driver.persist(attempt, self._run)[0]

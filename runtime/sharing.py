@@ -10,6 +10,9 @@ import numpy as np
 from ..graphs.factors import Longs
 from .driver import Driver, Run
 
+# Less work than this, in table entries, is not worth a thread.
+_LEAST_SHARE = 2_000_000
+
 
 def shares(starts: Longs, count: int) -> list[tuple[int, int]]:
     """Up to `count` runs of items, of about one size. `starts` has the running sum of sizes."""
@@ -24,15 +27,17 @@ def share_out(
     driver: Driver,
     run: Run,
     starts: Longs,
-    worth: int,
+    work: int,
     held: Callable[[int, int], Any] | None = None,
 ) -> list[tuple[int, int]]:
     """Open a shard for each run of items, which holds `held(first, last)`. Returns the runs.
 
-    Unless `threads` says otherwise, a process gets no more threads than the work is `worth`.
+    Unless `threads` says otherwise, a process gets no more threads than the `work` is worth.
     """
     site, options = driver.site(run), run.options
-    threads = options.threads or max(1, min(site.cores, worth // (options.workers or 1)))
+    threads = options.threads or max(
+        1, min(site.cores, work // _LEAST_SHARE // (options.workers or 1))
+    )
     runs = shares(starts, threads * (options.workers or 1))
     workers = options.workers and min(options.workers, len(runs))
     if not driver.holds(layout := ("shares", len(runs), workers, options.address)):

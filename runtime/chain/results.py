@@ -80,8 +80,8 @@ def _counts(chain: Chain, states: Floats, moves: Floats) -> dict[str, Any]:
     """In the shapes that the chain was given, but with a batch as a list."""
     steps, counts = chain.steps, dict[str, Any]()
 
-    def by_chain(flat: Floats, starts: Any = steps.starts) -> Any:
-        return Ragged(flat, starts) if chain.batched else flat
+    def by_chain(flat: Floats) -> Any:
+        return Ragged(flat, steps.starts) if chain.batched else flat
 
     if (segments := chain.segments) is not None:
         found = segment_counts(states, segments)

@@ -35,8 +35,6 @@ _LATENT = dict.fromkeys(_SUMS.split(), _SHARED) | {
     "top_k": _SEARCH,
     "most_probable": f"{_SEARCH} decoder",
 }
-# Less work than this, in table entries, is not worth a thread.
-_LEAST_SHARE = 2_000_000
 
 
 class Chains(Family[Member]):
@@ -65,7 +63,7 @@ class Chains(Family[Member]):
         require_memory(needed, f"{verb} on {model}", allowed)
         subject = Subject.of(model, evidence)
         work = subject.steps.length * (chain.states**2 + 50 * subject.steps.states)
-        bounds = share_out(self.driver, run, chain.steps.starts, work // _LEAST_SHARE)
+        bounds = share_out(self.driver, run, chain.steps.starts, work)
         seeds = np.empty(0, np.int64)
         if verb == "sample":
             seeds = np.random.default_rng(options.seed).integers(2**63, size=len(chain.lengths))
